@@ -1,0 +1,20 @@
+//! The rules of Semel, as pure functions and types.
+//!
+//! Nothing here does I/O, speaks SQL or needs a runtime. A rule that depends on the time takes it
+//! as an argument.
+
+pub mod digest;
+pub mod duration;
+pub mod error;
+pub mod headers;
+mod id;
+pub mod idempotency;
+pub mod inbox;
+pub mod page;
+pub mod queue;
+mod time;
+mod word;
+
+pub use id::{Id, Prefix};
+pub use time::Timestamp;
+pub use word::{UnknownWord, Word};
