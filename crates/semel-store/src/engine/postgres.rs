@@ -1,0 +1,261 @@
+//! PostgreSQL: a server that any number of nodes share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use secrecy::{ExposeSecret, SecretString};
+use semel_core::Timestamp;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgConnection, PgPoolOptions, PgRow};
+use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, PgPool, Postgres, Row as _, TypeInfo, ValueRef};
+
+use super::postgres_batch::{self as batch, lock_key};
+use super::{Access, Engine, Read};
+use crate::commit::{Queues, Sharing};
+use crate::sql::{Each, Param, Params, Result, Row, Tx, Value};
+use crate::{Error, Fault, Probe};
+
+/// Two, so that one batch is applied while another waits for its sync.
+const SHARED_COMMITTERS: u32 = 2;
+const SOLE_COMMITTERS: u32 = 4;
+const READERS: u32 = 4;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Read with each `BEGIN`, in the same round trip.
+const CLOCK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8";
+
+/// Every statement has an index, and a queue's tables swing between empty and huge faster than
+/// statistics follow. So plans are made once, and only from index lookups. Settings last for the
+/// transaction alone, which makes them safe behind a pooler.
+const SETTINGS: &str = "
+    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
+    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+    set_config('enable_sort', 'off', true),
+    set_config('lock_timeout', '2s', true), set_config('statement_timeout', '10s', true),
+    set_config('idle_in_transaction_session_timeout', '10s', true)";
+
+/// Raises `synchronous_commit`, and leaves a stricter choice, such as `remote_apply`, alone.
+const DURABLE: &str = "
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
+
+/// Nodes that start together take turns. Nothing is created if it is there, so that a role needs
+/// the right to create only when there is something to migrate.
+const SET_UP: &str = "
+    SELECT pg_advisory_xact_lock(hashtext('semel'), 0);
+    DO $$ BEGIN
+        IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'semel') THEN CREATE SCHEMA semel; END IF;
+        IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'semel' AND tablename = 'format') THEN
+            CREATE TABLE semel.format (version BIGINT NOT NULL);
+        END IF;
+    END $$";
+
+impl From<sqlx::Error> for Fault {
+    fn from(error: sqlx::Error) -> Self {
+        Self::database(error)
+    }
+}
+
+pub(super) struct Server {
+    pool: PgPool,
+    probe: Option<Arc<Probe>>,
+}
+
+impl Server {
+    pub(super) async fn open(url: &SecretString, probe: Option<Arc<Probe>>) -> Result<Self> {
+        let mut options = url.expose_secret().parse::<PgConnectOptions>()?;
+        if options.get_application_name().is_none() {
+            options = options.application_name("semel");
+        }
+        let options = options.extra_float_digits(None).disable_statement_logging();
+        // A pool retries quietly and then reports only a timeout. This names the cause.
+        let first = tokio::time::timeout(FIRST_CONNECT_TIMEOUT, options.connect());
+        let mut first = first.await.map_err(|_| Fault::TimedOut)??;
+        if sqlx::query_scalar::<_, String>("SHOW fsync").fetch_one(&mut first).await? != "on" {
+            tracing::warn!(
+                "PostgreSQL runs with fsync off: a power failure can lose what Semel has acknowledged"
+            );
+        }
+        sqlx::Connection::close(first).await?;
+        let pool = PgPoolOptions::new()
+            .max_connections(SHARED_COMMITTERS + SOLE_COMMITTERS + READERS)
+            .acquire_timeout(CONNECT_TIMEOUT)
+            .connect_lazy_with(options);
+        Ok(Self { pool, probe })
+    }
+}
+
+impl Engine for Server {
+    fn connect(&self) -> BoxFuture<'_, Result<Tx>> {
+        Box::pin(async {
+            let pooled = Some(self.pool.acquire().await?);
+            let connection = Connection { pooled, in_transaction: false, probe: self.probe.clone() };
+            Ok(Tx::new(super::Connection::Postgres(connection), self.probe.clone()))
+        })
+    }
+
+    fn start(self: Arc<Self>, queues: &mut Queues) -> Result<()> {
+        for (sharing, count) in [(Sharing::Always, SHARED_COMMITTERS), (Sharing::Never, SOLE_COMMITTERS)] {
+            for _ in 0..count {
+                tokio::spawn(queues.committer(sharing, self.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    fn spawn_read(self: Arc<Self>, read: Read) {
+        tokio::spawn(async move { drop(read(self.connect().await).await) });
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.pool.close())
+    }
+}
+
+pub(crate) struct Connection {
+    /// Present until the drop.
+    pooled: Option<PoolConnection<Postgres>>,
+    in_transaction: bool,
+    probe: Option<Arc<Probe>>,
+}
+
+impl Drop for Connection {
+    /// A connection with an open transaction is closed, never pooled.
+    fn drop(&mut self) {
+        if self.in_transaction {
+            drop(self.pooled.take().map(PoolConnection::detach));
+        }
+    }
+}
+
+impl Connection {
+    fn raw(&mut self) -> &mut PgConnection {
+        self.pooled.as_mut().expect("taken only by the drop")
+    }
+
+    async fn script(&mut self, sql: impl sqlx::SqlSafeStr) -> Result<Vec<PgRow>> {
+        Ok(sqlx::raw_sql(sql).fetch_all(self.raw()).await?)
+    }
+
+    pub(crate) async fn begin(&mut self, access: Access) -> Result<Timestamp> {
+        const WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        let sql = match access {
+            Access::Read => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {CLOCK}, {SETTINGS}"),
+            Access::Write => format!("{WRITE}; {CLOCK}, {SETTINGS}, {DURABLE}"),
+            Access::SetUp => format!("{WRITE}; {SET_UP}; {CLOCK}, {DURABLE}"),
+        };
+        self.in_transaction = true;
+        let clock = self.script(AssertSqlSafe(sql)).await?.pop().ok_or(Fault::Damaged("clock"))?;
+        Ok(Timestamp::from_micros(clock.try_get(0)?))
+    }
+
+    pub(crate) async fn commit(&mut self) -> std::result::Result<(), Error> {
+        self.script("COMMIT").await.map_err(Error::InDoubt)?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    pub(crate) async fn rollback(&mut self) -> Result<()> {
+        self.script("ROLLBACK").await?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    /// The server checkpoints and vacuums by itself.
+    pub(crate) async fn tidy(&mut self) {}
+
+    /// Text compares by bytes, as on SQLite. Narrow tables churn, so they are vacuumed by a count of
+    /// dead rows and not by their share.
+    pub(crate) async fn change_schema(&mut self, script: &str) -> Result<()> {
+        let script = script.replace(" TEXT", " TEXT COLLATE \"C\"").replace(
+            "/* narrow */",
+            "WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000)",
+        );
+        self.script(AssertSqlSafe(format!("SET LOCAL search_path = semel; {script}"))).await.map(drop)
+    }
+
+    pub(crate) async fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        let arguments = self.prepare(sql, scalars(params)?).await?;
+        Ok(sqlx::query_with(AssertSqlSafe(sql), arguments).execute(self.raw()).await?.rows_affected())
+    }
+
+    pub(crate) async fn all(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+        self.fetch(sql, scalars(params)?).await
+    }
+
+    pub(crate) async fn all_each(&mut self, sql: &str, rows: &[Params<'_>]) -> Result<Vec<Vec<Row>>> {
+        let mut results: Vec<Vec<Row>> = rows.iter().map(|_| Vec::new()).collect();
+        for mut row in self.fetch(&batch::query(sql, rows[0].len()), batch::columns(rows)?).await? {
+            results[row.take::<usize>()? - 1].push(row);
+        }
+        Ok(results)
+    }
+
+    pub(crate) async fn each(&mut self, statement: Each<'_>, rows: &[Params<'_>]) -> Result<Vec<bool>> {
+        let mut arguments = batch::columns(rows)?;
+        if let Each::InsertNew { .. } = statement {
+            arguments.add(batch::lock_keys(rows)).map_err(sqlx::Error::Encode)?;
+        }
+        let mut changed = vec![false; rows.len()];
+        for mut row in self.fetch(&batch::statement(statement, rows[0].len()), arguments).await? {
+            changed[row.take::<usize>()? - 1] = true;
+        }
+        Ok(changed)
+    }
+
+    pub(crate) async fn try_lock(&mut self, digest: &[u8]) -> Result<bool> {
+        let lock = sqlx::query_scalar("SELECT pg_try_advisory_xact_lock($1)").bind(lock_key(digest));
+        Ok(lock.fetch_one(self.raw()).await?)
+    }
+
+    async fn fetch(&mut self, sql: &str, arguments: PgArguments) -> Result<Vec<Row>> {
+        let arguments = self.prepare(sql, arguments).await?;
+        sqlx::query_with(AssertSqlSafe(sql), arguments)
+            .fetch_all(self.raw())
+            .await?
+            .iter()
+            .map(decode)
+            .collect()
+    }
+
+    /// Shows the statement's plan to the probe, if there is one.
+    async fn prepare(&mut self, sql: &str, arguments: PgArguments) -> Result<PgArguments> {
+        if let Some(probe) = self.probe.clone().filter(|probe| !probe.has_plan(sql)) {
+            let explain = AssertSqlSafe(format!("EXPLAIN (COSTS OFF) {sql}"));
+            let steps: Vec<String> =
+                sqlx::query_scalar_with(explain, arguments.clone()).fetch_all(self.raw()).await?;
+            probe.add_plan(sql, steps.join("\n"));
+        }
+        Ok(arguments)
+    }
+}
+
+fn scalars(params: &[Param<'_>]) -> Result<PgArguments> {
+    let mut arguments = PgArguments::default();
+    for param in params {
+        match param {
+            Param::Int(value) => arguments.add(value),
+            Param::Text(value) => arguments.add(value.as_deref()),
+            Param::Bytes(value) => arguments.add(value.as_deref()),
+        }
+        .map_err(sqlx::Error::Encode)?;
+    }
+    Ok(arguments)
+}
+
+fn decode(row: &PgRow) -> Result<Row> {
+    let values = (0..row.len()).map(|column| {
+        let value = row.try_get_raw(column)?;
+        Ok(match value.type_info().name() {
+            _ if value.is_null() => Value::Null,
+            "INT8" => Value::Int(row.try_get_unchecked(column)?),
+            "INT4" => Value::Int(row.try_get_unchecked::<i32, _>(column)?.into()),
+            "BOOL" => Value::Int(row.try_get_unchecked::<bool, _>(column)?.into()),
+            "BYTEA" => Value::Bytes(row.try_get_unchecked(column)?),
+            _ => Value::Text(row.try_get(column)?),
+        })
+    });
+    values.collect::<Result<_>>().map(Row::new)
+}

@@ -1,0 +1,244 @@
+//! Claiming a key.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use semel_core::error::Problem;
+use semel_core::idempotency::{
+    Answer, Caller, Cause, Fingerprint, Key, KeyDigest, KeyState, OnUnknown, Record, Ruling,
+};
+use semel_core::{Id, Timestamp, Word};
+
+use super::Lease;
+use crate::sql::{Params, Result, Row, Tx};
+use crate::{Fault, Operation, Store, Vault, params};
+
+/// A larger answer is not read with the claim, so that a batch of replays stays small.
+const INLINE_ANSWER: usize = 64 << 10;
+
+/// The settings under which keys are claimed.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// How long a record binds its key, from the end of the request.
+    pub window: Duration,
+    /// How long a claim outlives its last renewal.
+    pub lease: Duration,
+    /// What a retry of an unknown key does.
+    pub on_unknown: OnUnknown,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            window: Duration::from_secs(3 * 3600),
+            lease: Duration::from_secs(30),
+            on_unknown: OnUnknown::Hold,
+        }
+    }
+}
+
+/// Asks for the right to run a request.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// What the claimant holds if it wins.
+    pub lease: Lease,
+    /// Where the request came in, such as a gateway's name.
+    pub door: Arc<str>,
+    /// The key.
+    pub key: Key,
+    /// Who asks.
+    pub caller: Caller,
+    /// What is asked for.
+    pub fingerprint: Fingerprint,
+    /// The id by which the request can be found in logs.
+    pub request_id: Arc<str>,
+}
+
+/// The answer to a [`Claim`].
+#[derive(Debug)]
+pub enum Claimed {
+    /// The key is the claimant's: run the request, and settle.
+    Won,
+    /// Another request has it. Ask again soon.
+    Busy,
+    /// The request has been answered before.
+    Replay(StoredAnswer),
+    /// The request must neither run nor be replayed.
+    Refused(Problem),
+}
+
+/// A kept answer, still sealed.
+#[derive(Clone, Debug)]
+pub struct StoredAnswer {
+    record: Id,
+    digest: KeyDigest,
+    size: usize,
+    sealed: Option<Vec<u8>>,
+}
+
+impl StoredAnswer {
+    /// The memory that opening it takes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Unseals it, after reading it if it is large. It is gone if its window has just ended.
+    pub async fn open(mut self, store: &Store) -> Result<Option<Answer>> {
+        if self.sealed.is_none() {
+            self = store.read(|tx| Box::pin(self.load(tx))).await?;
+        }
+        self.unseal(store.vault())
+    }
+
+    /// Like [`open`](Self::open), within a transaction.
+    pub async fn open_in(self, tx: &mut Tx, vault: &Vault) -> Result<Option<Answer>> {
+        self.load(tx).await?.unseal(vault)
+    }
+
+    async fn load(mut self, tx: &mut Tx) -> Result<Self> {
+        if self.sealed.is_none() {
+            let sql = "SELECT answer FROM semel.keys WHERE digest = $1 AND id = $2";
+            self.sealed = tx
+                .one(sql, params![&self.digest.0, self.record])
+                .await?
+                .map_or(Ok(None), |mut row| row.take())?;
+        }
+        Ok(self)
+    }
+
+    fn unseal(self, vault: &Vault) -> Result<Option<Answer>> {
+        let open =
+            |sealed| Answer::decode(&vault.unseal(self.record, sealed)?).ok_or(Fault::Damaged("answer"));
+        self.sealed.map(open).transpose()
+    }
+}
+
+impl Operation for Claim {
+    type Output = Claimed;
+
+    async fn apply(tx: &mut Tx, batch: &[Self]) -> Result<Vec<Claimed>> {
+        let mut outputs: Vec<_> = batch.iter().map(|_| Claimed::Busy).collect();
+        let mut open: Vec<_> = batch.iter().zip(&mut outputs).collect();
+        // The second round is for those who moved an old record out of the way in the first.
+        for may_take_over in [true, false] {
+            let now = tx.now();
+            let won = tx
+                .insert_each_if_new(COLUMNS, open.iter().map(|(claim, _)| claim.row(now)).collect())
+                .await?;
+            let mut losers = Vec::new();
+            for (entry, won) in open.drain(..).zip(won) {
+                if won { *entry.1 = Claimed::Won } else { losers.push(entry) }
+            }
+
+            let holders = holders(tx, losers.iter().map(|(claim, _)| claim.lease.digest).collect()).await?;
+            for (claim, output) in losers {
+                let Some(holder) = holders.get(&claim.lease.digest) else { continue };
+                match holder.record.rule(&claim.caller, &claim.fingerprint, claim.lease.terms.on_unknown, now)
+                {
+                    Ruling::Replay => *output = Claimed::Replay(holder.answer.clone()),
+                    Ruling::Refuse(problem) => *output = Claimed::Refused(problem),
+                    Ruling::Run if may_take_over && holder.step_aside_if_unchanged(tx).await? => {
+                        open.push((claim, output))
+                    }
+                    Ruling::Run | Ruling::Wait => {}
+                }
+            }
+        }
+        drop(open);
+        Ok(outputs)
+    }
+}
+
+const COLUMNS: &str = "semel.keys (id, digest, owner, door, key, proof, method, path, query, body, request_id, \
+                       state, created_at, ends_at, window_us, purge_at)";
+
+impl Claim {
+    fn row(&self, now: Timestamp) -> Params<'_> {
+        let Self { lease, fingerprint: request, .. } = self;
+        let ends_at = now + lease.terms.lease;
+        params![
+            lease.id,
+            &lease.digest.0,
+            &*lease.owner,
+            &*self.door,
+            self.key.as_str(),
+            self.caller.proof.as_ref(),
+            &request.method,
+            &request.path,
+            &request.query,
+            &request.body,
+            &*self.request_id,
+            KeyState::Running.word(),
+            now,
+            ends_at,
+            lease.terms.window,
+            lease.listed_until(ends_at),
+        ]
+    }
+}
+
+/// The row that has a key now.
+struct Holder {
+    record: Record,
+    answer: StoredAnswer,
+    ends_at: Timestamp,
+}
+
+async fn holders(tx: &mut Tx, mut digests: Vec<KeyDigest>) -> Result<BTreeMap<KeyDigest, Holder>> {
+    if digests.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    digests.sort_unstable();
+    digests.dedup();
+    let sql = "SELECT id, state, ends_at, window_us, length(answer), CASE WHEN length(answer) <= $2 THEN answer END,
+                      proof, method, path, query, body, status
+               FROM semel.keys WHERE digest = $1";
+    let rows =
+        tx.one_each(sql, digests.iter().map(|digest| params![&digest.0, INLINE_ANSWER]).collect()).await?;
+    let found = digests.iter().zip(rows).filter_map(|(digest, row)| Some((*digest, row?)));
+    found.map(|(digest, row)| Ok((digest, Holder::read(digest, row, tx.now())?))).collect()
+}
+
+impl Holder {
+    fn read(digest: KeyDigest, mut row: Row, now: Timestamp) -> Result<Self> {
+        let (id, state, ends_at): (_, KeyState, Timestamp) = (row.take()?, row.take_word()?, row.take()?);
+        let expires_at = ends_at + row.take::<Duration>()?;
+        let size: Option<usize> = row.take()?;
+        let answer = StoredAnswer { record: id, digest, size: size.unwrap_or(0), sealed: row.take()? };
+        let record = Record {
+            id,
+            state: state.at(ends_at, now),
+            expires_at,
+            proof: row.take()?,
+            fingerprint: Fingerprint {
+                method: row.take()?,
+                path: row.take()?,
+                query: row.take()?,
+                body: row.take()?,
+            },
+            status: row.take()?,
+            has_answer: size.is_some(),
+        };
+        Ok(Self { record, answer, ends_at })
+    }
+
+    /// Frees the key, unless the row has been renewed, settled or resolved since it was read. An
+    /// unknown key that is run again needs no operator any more, so it is listed as released.
+    async fn step_aside_if_unchanged(&self, tx: &mut Tx) -> Result<bool> {
+        let digest = &self.answer.digest.0;
+        let retried = self.record.state == KeyState::Unknown && self.record.expires_at > tx.now();
+        let sql =
+            "UPDATE semel.keys SET digest = $4, state = coalesce($5, state), cause = coalesce($6, cause)
+                   WHERE digest = $1 AND id = $2 AND ends_at = $3";
+        let params = params![
+            digest,
+            self.record.id,
+            self.ends_at,
+            [digest.as_slice(), self.record.id.as_bytes()].concat(),
+            retried.then_some(KeyState::Released.word()),
+            retried.then_some(Cause::Retried.word()),
+        ];
+        Ok(tx.try_lock(digest).await? && tx.execute(sql, params).await? > 0)
+    }
+}

@@ -1,0 +1,32 @@
+//! Semel's durable kernel, on SQLite or PostgreSQL.
+//!
+//! The [`ledger`] records idempotency keys, the [`queue`] holds jobs, and the [`inbox`] joins an
+//! event's id and its job in one commit. Every write goes through group commit and is answered only
+//! after it has been synced to disk.
+//!
+//! This crate is the inside of `semel` and of the server. Applications should depend on `semel`.
+
+#[cfg(not(any(feature = "sqlite", feature = "postgres")))]
+compile_error!("enable the `sqlite` feature, the `postgres` feature, or both");
+
+mod commit;
+mod engine;
+mod error;
+pub mod inbox;
+pub mod ledger;
+mod migrate;
+mod probe;
+mod prune;
+pub mod queue;
+mod secret_file;
+pub mod sql;
+mod store;
+mod vault;
+
+pub use commit::{Operation, Sharing, Urgency};
+pub use error::{Error, Fault, OpenError};
+pub use probe::Probe;
+pub use prune::Retention;
+pub use secret_file::SecretFile;
+pub use store::{Location, Options, Store};
+pub use vault::{InvalidMasterKey, MasterKey, Vault};

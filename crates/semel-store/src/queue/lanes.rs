@@ -1,0 +1,68 @@
+//! Lane rows.
+
+use std::collections::BTreeMap;
+
+use semel_core::Timestamp;
+use semel_core::queue::{Breaker, Lane};
+
+use crate::sql::{Params, Result, Row, Tx};
+use crate::{Fault, params};
+
+const SELECT: &str = "SELECT slots, outages, next_start, opened_at, probe_at, probes, probe_rank, probe_job
+                      FROM semel.lanes WHERE name = $1";
+
+/// A lane's state, without locking it.
+pub async fn lane(tx: &mut Tx, name: &str) -> Result<Lane> {
+    tx.one(SELECT, params![name]).await?.map_or(Ok(Lane::default()), read)
+}
+
+/// Keeps every worker away from a lane's jobs until the transaction ends.
+pub async fn lock_lane(tx: &mut Tx, name: &str) -> Result<()> {
+    lock(tx, vec![name]).await.map(drop)
+}
+
+/// Locks lanes in the order of their names, so that two nodes cannot each hold what the other needs.
+pub(super) async fn lock<'n>(tx: &mut Tx, mut names: Vec<&'n str>) -> Result<BTreeMap<&'n str, Lane>> {
+    names.sort_unstable();
+    let sql = format!("{SELECT} FOR UPDATE");
+    let keys = || names.iter().map(|name| params![*name]).collect();
+    let mut rows = tx.one_each(&sql, keys()).await?;
+    if rows.iter().any(Option::is_none) {
+        let into = "semel.lanes (name, slots, outages, next_start, opened_at, probe_at, probes, probe_rank, probe_job)";
+        let new = names.iter().map(|name| row(name, &Lane::default())).collect();
+        tx.upsert_each(into, "ON CONFLICT DO NOTHING", new).await?;
+        rows = tx.one_each(&sql, keys()).await?;
+    }
+    names.iter().zip(rows).map(|(name, row)| Ok((*name, read(row.ok_or(Fault::Damaged("lane"))?)?))).collect()
+}
+
+pub(super) async fn save(tx: &mut Tx, lanes: Vec<(&str, Lane)>) -> Result<()> {
+    let sql =
+        "UPDATE semel.lanes SET slots = $2, outages = $3, next_start = $4, opened_at = $5, probe_at = $6,
+                   probes = $7, probe_rank = $8, probe_job = $9
+               WHERE name = $1";
+    tx.execute_each(sql, lanes.iter().map(|(name, lane)| row(name, lane)).collect()).await.map(drop)
+}
+
+fn row<'n>(name: &'n str, lane: &Lane) -> Params<'n> {
+    let (probe_rank, probe_job) = lane.breaker.and_then(|breaker| breaker.cursor).unzip();
+    params![
+        name,
+        lane.window,
+        lane.outages,
+        lane.next_start,
+        lane.breaker.map(|breaker| breaker.opened_at),
+        lane.breaker.map_or(Timestamp::default(), |breaker| breaker.probe_at),
+        lane.breaker.map_or(0, |breaker| breaker.probes),
+        probe_rank,
+        probe_job,
+    ]
+}
+
+fn read(mut row: Row) -> Result<Lane> {
+    let (window, outages, next_start) = (row.take()?, row.take()?, row.take()?);
+    let (opened_at, probe_at, probes): (Option<_>, _, _) = (row.take()?, row.take()?, row.take()?);
+    let cursor = Option::zip(row.take()?, row.take()?);
+    let breaker = opened_at.map(|opened_at| Breaker { opened_at, probe_at, probes, cursor });
+    Ok(Lane { window, outages, next_start, breaker })
+}

@@ -1,0 +1,164 @@
+//! The transaction type.
+
+use std::sync::Arc;
+
+use semel_core::page::{Cursor, Page, PageRequest};
+use semel_core::{Id, Timestamp};
+
+use super::{Each, IntoParam, Params, Result, Row};
+use crate::engine::{Access, Connection, on_engine};
+use crate::{Error, Probe};
+
+/// An open transaction. Whoever opened it ends it: code that is handed one never commits.
+pub struct Tx {
+    connection: Connection,
+    probe: Option<Arc<Probe>>,
+    now: Timestamp,
+    woken: Vec<Arc<str>>,
+}
+
+impl Tx {
+    pub(crate) fn new(connection: Connection, probe: Option<Arc<Probe>>) -> Self {
+        Self { connection, probe, now: Timestamp::default(), woken: Vec::new() }
+    }
+
+    pub(crate) async fn begin(&mut self, access: Access) -> Result<()> {
+        self.woken.clear();
+        let now = on_engine!(self, begin(access))?;
+        self.now = self.probe.as_ref().map_or(now, |probe| now + probe.skipped());
+        Ok(())
+    }
+
+    /// Returns the lanes that the transaction has woken.
+    pub(crate) async fn commit(&mut self) -> std::result::Result<Vec<Arc<str>>, Error> {
+        on_engine!(self, commit())?;
+        Ok(std::mem::take(&mut self.woken))
+    }
+
+    pub(crate) async fn rollback(&mut self) -> Result<()> {
+        on_engine!(self, rollback())
+    }
+
+    /// Housekeeping between two transactions.
+    pub(crate) async fn tidy(&mut self) {
+        on_engine!(self, tidy());
+    }
+
+    pub(crate) async fn change_schema(&mut self, script: &str) -> Result<()> {
+        on_engine!(self, change_schema(script))
+    }
+
+    /// When the transaction began, by the database's clock. This judges all leases and windows.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Tells this node's workers, after the commit, that `lane` has work.
+    pub fn wake(&mut self, lane: &Arc<str>) {
+        if self.woken.last() != Some(lane) {
+            self.woken.push(Arc::clone(lane));
+        }
+    }
+
+    /// Runs a statement, and returns the number of rows that it changed.
+    pub async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64> {
+        on_engine!(self, execute(sql, &params))
+    }
+
+    /// Runs a query, and returns all of its rows.
+    pub async fn all(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        on_engine!(self, all(sql, &params))
+    }
+
+    /// Runs a query, and returns its first row.
+    pub async fn one(&mut self, sql: &str, params: Params<'_>) -> Result<Option<Row>> {
+        Ok(self.all(sql, params).await?.into_iter().next())
+    }
+
+    /// Runs a query for each of `rows`, and returns each one's results.
+    pub async fn all_each(&mut self, sql: &str, rows: Vec<Params<'_>>) -> Result<Vec<Vec<Row>>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        on_engine!(self, all_each(sql, &rows))
+    }
+
+    /// Runs a query for each of `rows`, and returns each one's first result.
+    pub async fn one_each(&mut self, sql: &str, rows: Vec<Params<'_>>) -> Result<Vec<Option<Row>>> {
+        Ok(self.all_each(sql, rows).await?.into_iter().map(|rows| rows.into_iter().next()).collect())
+    }
+
+    /// Runs an `UPDATE` or `DELETE` for each of `rows`, and says which ones changed something.
+    /// A stored row must be the target of only one of them.
+    pub async fn execute_each(&mut self, sql: &str, rows: Vec<Params<'_>>) -> Result<Vec<bool>> {
+        self.each(Each::Change(sql), rows).await
+    }
+
+    /// Inserts `rows` into `into`, which reads `semel.table (column, …)`.
+    pub async fn insert_each(&mut self, into: &str, rows: Vec<Params<'_>>) -> Result<()> {
+        self.upsert_each(into, "", rows).await
+    }
+
+    /// Like [`insert_each`](Self::insert_each), with an `ON CONFLICT` clause. No two of `rows` may
+    /// conflict with each other.
+    pub async fn upsert_each(&mut self, into: &str, on_conflict: &str, rows: Vec<Params<'_>>) -> Result<()> {
+        self.each(Each::Insert { into, on_conflict }, rows).await.map(drop)
+    }
+
+    /// Inserts the rows whose digest is new, and says which ones were. The first two columns must
+    /// be `id` and a unique `digest`.
+    ///
+    /// This never waits for another transaction. A row that was not inserted, and whose digest
+    /// cannot be read either, is being inserted by one right now.
+    pub async fn insert_each_if_new(&mut self, into: &str, rows: Vec<Params<'_>>) -> Result<Vec<bool>> {
+        self.each(Each::InsertNew { into }, rows).await
+    }
+
+    /// Takes, without waiting, the lock that an insert of `digest` holds until its transaction ends.
+    pub async fn try_lock(&mut self, digest: &[u8]) -> Result<bool> {
+        on_engine!(self, try_lock(digest))
+    }
+
+    async fn each(&mut self, statement: Each<'_>, rows: Vec<Params<'_>>) -> Result<Vec<bool>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        on_engine!(self, each(statement, &rows))
+    }
+
+    /// One page, newest first, of the union of a query's results for each of `variants`.
+    ///
+    /// The query's first column is `id`, and it ends in a `WHERE` clause. Variants let a list that
+    /// spans several values of an index's leading columns read only one page from each.
+    pub async fn page<T>(
+        &mut self,
+        query: &str,
+        variants: Vec<Params<'_>>,
+        request: PageRequest,
+        read: impl Fn(Id, Row) -> Result<T>,
+    ) -> Result<Page<T>> {
+        let (comparison, direction, from) = match request.cursor {
+            Cursor::First => ('<', "DESC", Id::MAX),
+            Cursor::After(id) => ('<', "DESC", id),
+            Cursor::Before(id) => ('>', "ASC", id),
+        };
+        let mut rows = Vec::new();
+        for mut params in variants {
+            params.extend([from.into_param(), (request.limit + 1).into_param()]);
+            let (from, limit) = (params.len() - 1, params.len());
+            let sql = format!("{query} AND id {comparison} ${from} ORDER BY id {direction} LIMIT ${limit}");
+            for mut row in self.all(&sql, params).await? {
+                let id = row.take()?;
+                rows.push((id, read(id, row)?));
+            }
+        }
+        rows.sort_by(|(a, _), (b, _)| if comparison == '<' { b.cmp(a) } else { a.cmp(b) });
+        Ok(Page::cut(rows, request))
+    }
+}
+
+impl std::fmt::Debug for Tx {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tx").field("now", &self.now).finish_non_exhaustive()
+    }
+}
