@@ -1,0 +1,64 @@
+//! A tower layer that runs each keyed request at most once.
+//!
+//! The wrapped service keeps its effects in a database that the layer cannot see, so the promise is
+//! *never twice*, provided that the service's own 5xx means "no effect". The key is claimed, on disk,
+//! before the service is called, and the answer is on disk before the caller sees it. If the service
+//! fails, panics or never answers, the outcome is *unknown*, and retries are refused until someone
+//! resolves the key.
+//!
+//! A keyed request runs in a task of its own, so a caller that hangs up cancels nothing. Its body
+//! and its answer are buffered. Everything else streams through.
+
+mod builder;
+mod run;
+mod scope;
+mod service;
+
+use std::sync::Arc;
+
+pub use builder::Builder;
+pub use run::unavailable;
+pub use service::Idempotency;
+
+use self::run::Door;
+use crate::Store;
+
+/// Wraps a service in [`Idempotency`].
+#[derive(Clone, Debug)]
+pub struct IdempotencyLayer(Arc<Door>);
+
+impl IdempotencyLayer {
+    /// A layer with the default settings.
+    pub fn new(store: Store) -> Self {
+        Self::builder(store).build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder(store: Store) -> Builder {
+        Builder::new(store)
+    }
+
+    /// Waits until every keyed request has ended and been recorded. A process that exits before then
+    /// leaves their keys unknown.
+    pub async fn drained(&self) {
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+}
+
+impl<S> tower::Layer<S> for IdempotencyLayer {
+    type Service = Idempotency<S>;
+
+    fn layer(&self, inner: S) -> Idempotency<S> {
+        Idempotency { inner, door: Arc::clone(&self.0) }
+    }
+}
+
+/// A response extension by which a proxy says that the response is its own, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoAnswer {
+    /// No byte of the request was sent, so the key is freed.
+    NotSent,
+    /// The request may have been received, so the outcome is unknown.
+    Lost,
+}

@@ -1,0 +1,117 @@
+//! Sorting requests into those that pass, those that are refused and those that are protected.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, Request, Response, header};
+use semel_core::headers::{self, REQUEST_ID};
+use semel_core::idempotency::{self, Fingerprint, Key};
+use semel_store::ledger::{Claim, Lease};
+use tokio::sync::oneshot;
+use tower::Service;
+
+use super::run::Door;
+use crate::{Body, Code, Problem};
+
+/// A service whose keyed requests run at most once. See the [module](super).
+#[derive(Clone, Debug)]
+pub struct Idempotency<S> {
+    pub(super) inner: S,
+    pub(super) door: Arc<Door>,
+}
+
+impl<S, In, Out> Service<Request<In>> for Idempotency<S>
+where
+    S: Service<Request<Body<In>>, Response = Response<Out>> + Clone + Send + 'static,
+    S::Future: Send,
+    S::Error: Send,
+    In: http_body::Body<Data = Bytes> + Send + 'static,
+    Out: http_body::Body<Data = Bytes> + Send + 'static,
+{
+    type Response = Response<Body<Out>>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Self::Response, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let key = match self.door.key_of(&request) {
+            Ok(Some(key)) => key,
+            Ok(None) => {
+                let response = self.inner.call(request.map(Body::streaming));
+                return Box::pin(async { Ok(response.await?.map(Body::streaming)) });
+            }
+            Err(problem) => {
+                let refusal = self.door.refusal(&problem, &headers::request_id(request.headers()));
+                return Box::pin(std::future::ready(Ok(refusal)));
+            }
+        };
+        // The clone has not been polled for readiness, so it is the one that stays.
+        let clone = self.inner.clone();
+        let (inner, door) = (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.door));
+        Box::pin(async move {
+            let (claim, request) = match door.prepare(key, request).await {
+                Ok(prepared) => prepared,
+                Err(refusal) => return Ok(refusal.map(Body::from)),
+            };
+            let (reply, response) = oneshot::channel();
+            let request_id = Arc::clone(&claim.request_id);
+            door.tasks.spawn(Arc::clone(&door).serve(claim, inner, request, reply));
+            response.await.unwrap_or_else(|_| {
+                Ok(door
+                    .refusal(&Problem::new(Code::InternalError, "The request's task was lost."), &request_id))
+            })
+        })
+    }
+}
+
+impl Door {
+    fn key_of<B>(&self, request: &Request<B>) -> Result<Option<Key>, Problem> {
+        let (paths, path) = (&self.settings.paths, request.uri().path());
+        if !idempotency::applies_to(request.method()) || paths.excludes(path) {
+            return Ok(None);
+        }
+        match Key::from_headers(request.headers())? {
+            None if paths.requires_key(path) => {
+                Err(Problem::new(Code::InvalidRequest, "This route needs an Idempotency-Key header."))
+            }
+            key => Ok(key),
+        }
+    }
+
+    /// Identifies the caller and buffers the body. Nothing is stored yet.
+    async fn prepare<B>(
+        &self,
+        key: Key,
+        request: Request<B>,
+    ) -> Result<(Claim, Request<Body<B>>), Response<Bytes>>
+    where
+        B: http_body::Body<Data = Bytes>,
+    {
+        let settings = &self.settings;
+        let (mut head, body) = request.into_parts();
+        let request_id = headers::request_id(&head.headers);
+        head.headers.extend(HeaderValue::from_str(&request_id).map(|id| (REQUEST_ID, id)));
+        let caller = settings.caller(&key, &head, &request_id).await?;
+        let (body, trailers) = self.buffers.read_request(body).await.map_err(|unread| {
+            unread.into_problem(Code::IdempotencyUnavailable).to_response(settings.errors, &request_id)
+        })?;
+
+        // A retry may not understand the first caller's compression, and a tunnel has no replay.
+        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        head.headers.remove(header::UPGRADE);
+        let claim = Claim {
+            lease: Lease::new(&settings.store, Arc::clone(&self.owner), &key, &caller, settings.terms),
+            door: Arc::clone(&settings.name),
+            fingerprint: Fingerprint::new(settings.store.vault().salt(), &head.method, &head.uri, &body),
+            request_id: request_id.into(),
+            key,
+            caller,
+        };
+        Ok((claim, Request::from_parts(head, Body::whole(body, trailers))))
+    }
+}

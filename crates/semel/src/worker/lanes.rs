@@ -1,0 +1,152 @@
+//! What a worker remembers of its lanes, and which of them are due a turn.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use semel_core::queue::LanePolicy;
+use semel_store::queue::{Again, Job, LaneRequest, Report, Token};
+use tokio::time::Instant;
+
+/// Few enough that a turn stays short. The others are first in the next one.
+const LANES_PER_TURN: usize = 128;
+/// A destination that answers within this time counts as healthy.
+const BRISK: Duration = Duration::from_secs(1);
+/// A waiting lane is looked at this often anyway, since another node may have changed it.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// The lanes that have jobs in flight or a reason to be visited. Idle ones are forgotten.
+pub(super) struct Lanes {
+    lease: Duration,
+    lanes: HashMap<Arc<str>, Lane>,
+    /// First come, first served, which makes it a round robin.
+    due: VecDeque<Arc<str>>,
+    alarms: BTreeSet<(Instant, Arc<str>)>,
+    /// Those that found the pool full.
+    starved: Vec<Arc<str>>,
+}
+
+struct Lane {
+    policy: Arc<LanePolicy>,
+    held: HashSet<Token>,
+    reports: HashMap<Token, Report>,
+    brisk: bool,
+    is_due: bool,
+    /// Whether new work could start. If not, something else will bring on the lane's next turn.
+    wakeable: bool,
+    alarm: Option<Instant>,
+}
+
+impl Lanes {
+    pub(super) fn new(lease: Duration) -> Self {
+        Self {
+            lease,
+            lanes: HashMap::new(),
+            due: VecDeque::new(),
+            alarms: BTreeSet::new(),
+            starved: Vec::new(),
+        }
+    }
+
+    /// Whether every claim has been settled.
+    pub(super) fn are_idle(&self) -> bool {
+        self.lanes.values().all(|lane| lane.held.is_empty() && lane.reports.is_empty())
+    }
+
+    pub(super) fn next_alarm(&self) -> Option<Instant> {
+        self.alarms.first().map(|(alarm, _)| *alarm)
+    }
+
+    /// The store says that `name` has work.
+    pub(super) fn wake(&mut self, name: Arc<str>, policy: impl Fn(&str) -> Option<Arc<LanePolicy>>) {
+        let wakeable = match self.lanes.entry(Arc::clone(&name)) {
+            Entry::Occupied(lane) => lane.get().wakeable,
+            Entry::Vacant(vacant) => {
+                let Some(policy) = policy(&name) else { return };
+                let (held, reports) = Default::default();
+                vacant.insert(Lane {
+                    policy,
+                    held,
+                    reports,
+                    brisk: false,
+                    is_due: false,
+                    wakeable: true,
+                    alarm: None,
+                });
+                true
+            }
+        };
+        if wakeable {
+            self.make_due(&name);
+        }
+    }
+
+    /// An attempt has ended.
+    pub(super) fn report(&mut self, job: &Job, report: Report) {
+        if let Some(lane) = self.lanes.get_mut(&job.lane) {
+            lane.held.remove(&job.token);
+            lane.brisk = !report.outcome.is_outage() && report.duration < BRISK;
+            lane.reports.insert(job.token, report);
+        }
+        // Those that went without come before the one that has just had its share.
+        for name in std::mem::take(&mut self.starved).iter().chain([&job.lane]) {
+            self.make_due(name);
+        }
+    }
+
+    /// The lanes for the next turn. Each must then be [`visited`](Self::visited) or put back.
+    pub(super) fn take_due(&mut self) -> Vec<LaneRequest> {
+        let now = Instant::now();
+        while self.next_alarm().is_some_and(|alarm| alarm <= now) {
+            if let Some((_, name)) = self.alarms.pop_first() {
+                self.make_due(&name);
+            }
+        }
+        let names = self.due.drain(..self.due.len().min(LANES_PER_TURN));
+        let requests = names.filter_map(|name| {
+            let lane = self.lanes.get_mut(&name)?;
+            lane.is_due = false;
+            let (policy, reports) = (Arc::clone(&lane.policy), std::mem::take(&mut lane.reports));
+            Some(LaneRequest { name, policy, reports, held: lane.held.clone(), brisk: lane.brisk })
+        });
+        requests.collect()
+    }
+
+    /// The turn failed. Its reports are safe to bring again, even if it did commit.
+    pub(super) fn put_back(&mut self, requests: &[LaneRequest]) {
+        for request in requests {
+            if let Some(lane) = self.lanes.get_mut(&request.name) {
+                lane.reports.extend(request.reports.clone());
+            }
+            self.make_due(&request.name);
+        }
+    }
+
+    pub(super) fn visited(&mut self, name: &Arc<str>, started: impl Iterator<Item = Token>, again: Again) {
+        let Some(lane) = self.lanes.get_mut(name) else { return };
+        lane.held.extend(started);
+        let renewal = (!lane.held.is_empty()).then_some(self.lease / 3);
+        let wait = if let Again::After(wait) = again { Some(wait.min(LONGEST_WAIT)) } else { None };
+        lane.wakeable = wait.is_none() && !(again == Again::WhenLaneFrees && renewal.is_some());
+
+        if let Some(old) = lane.alarm {
+            self.alarms.remove(&(old, Arc::clone(name)));
+        }
+        lane.alarm = renewal.into_iter().chain(wait).min().map(|wait| Instant::now() + wait);
+        self.alarms.extend(lane.alarm.map(|alarm| (alarm, Arc::clone(name))));
+        match again {
+            Again::Now => self.make_due(name),
+            Again::WhenPoolFrees if !self.starved.contains(name) => self.starved.push(Arc::clone(name)),
+            Again::WhenWoken | Again::WhenLaneFrees if lane.alarm.is_none() => drop(self.lanes.remove(name)),
+            _ => {}
+        }
+    }
+
+    fn make_due(&mut self, name: &Arc<str>) {
+        if let Some(lane) = self.lanes.get_mut(name).filter(|lane| !lane.is_due) {
+            lane.is_due = true;
+            self.due.push_back(Arc::clone(name));
+        }
+    }
+}
