@@ -1,0 +1,8 @@
+//! Tests of the real binary, over real sockets, on both engines.
+
+#![allow(clippy::unwrap_used, reason = "a failure should fail the test")]
+
+mod gateway;
+mod inbox;
+mod serve;
+mod support;

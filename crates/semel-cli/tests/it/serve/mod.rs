@@ -1,0 +1,1 @@
+//! `semel serve` and `semel demo`.

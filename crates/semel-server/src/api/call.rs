@@ -1,0 +1,116 @@
+//! An authenticated request, and reading its parts.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::Uri;
+use semel::{Code, Problem};
+use semel_core::error::chain;
+use semel_core::page::PageRequest;
+use semel_core::{Id, Prefix};
+use semel_store::sql::{self, Tx};
+use serde::de::DeserializeOwned;
+
+use super::auth::Principal;
+use super::not_found;
+use crate::app::App;
+
+const PAGING: [&str; 3] = ["limit", "starting_after", "ending_before"];
+
+/// What a route is given.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub app: Arc<App>,
+    pub principal: Principal,
+    pub(super) uri: Uri,
+    pub(super) path: Vec<(String, String)>,
+    pub(super) body: Bytes,
+}
+
+/// For a route that takes no query parameters, or no body fields.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Nothing {}
+
+impl Call {
+    /// A parameter of the route's path.
+    pub(crate) fn param(&self, name: &str) -> &str {
+        self.path.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+    }
+
+    /// A parameter of the route's path that names a `what`.
+    pub(crate) fn id(&self, name: &str, prefix: Prefix, what: &str) -> Result<Id, Problem> {
+        prefix.parse(self.param(name)).ok_or_else(|| not_found(what))
+    }
+
+    /// Refuses any query parameter.
+    pub(crate) fn no_query(&self) -> Result<(), Problem> {
+        parse_query::<Nothing>(self.uri.query().unwrap_or_default()).map(drop)
+    }
+
+    /// The filters and the page that a list is asked for.
+    pub(crate) fn list_query<T: DeserializeOwned>(&self) -> Result<(T, PageRequest), Problem> {
+        let pairs = form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());
+        let (paging, filters): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| PAGING.contains(&&**name));
+        let [limit, after, before] =
+            PAGING.map(|wanted| paging.iter().find(|(name, _)| name == wanted).map(|(_, value)| &**value));
+        let filters = form_urlencoded::Serializer::new(String::new()).extend_pairs(filters).finish();
+        Ok((parse_query(&filters)?, PageRequest::parse(limit, after, before)?))
+    }
+
+    /// The JSON body. An empty one is `{}`.
+    pub(crate) fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, Problem> {
+        let body = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body);
+        let body = if body.trim_ascii().is_empty() { b"{}" } else { body };
+        let unreadable = |error: &dyn std::fmt::Display| {
+            Problem::new(Code::InvalidRequest, format!("The body is not valid JSON: {error}."))
+        };
+        let mut parser = serde_json::Deserializer::from_slice(body);
+        let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
+            // The fields can be wrong in a body that turns out not to be JSON at all.
+            match serde_json::from_slice::<serde::de::IgnoredAny>(body) {
+                Ok(_) => invalid_field(&error),
+                Err(syntax) => unreadable(&syntax),
+            }
+        })?;
+        parser.end().map_err(|error| unreadable(&error))?;
+        // serde would also take an array for a struct, by position.
+        body.trim_ascii()
+            .starts_with(b"{")
+            .then_some(value)
+            .ok_or_else(|| Problem::invalid("body", "expected an object"))
+    }
+
+    /// Reads from the store.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        work: impl for<'t> FnOnce(&'t mut Tx, &'t Self) -> BoxFuture<'t, sql::Result<T>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let call = self.clone();
+        self.app.store.read(|tx| Box::pin(async move { work(tx, &call).await })).await.map_err(|fault| {
+            tracing::warn!(error = chain(&fault), "could not read from the store");
+            Problem::new(Code::ServiceUnavailable, "The store is unavailable. Retry the request.")
+        })
+    }
+}
+
+fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+    let parser = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    serde_path_to_error::deserialize(parser).map_err(|error| invalid_field(&error))
+}
+
+/// serde has the path of the object that lacks a field, and the field's name only in its message.
+fn invalid_field<E: std::fmt::Display>(error: &serde_path_to_error::Error<E>) -> Problem {
+    let (path, message) = (error.path().to_string(), error.inner().to_string());
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    let named = ["missing field `", "duplicate field `"]
+        .iter()
+        .find_map(|start| message.strip_prefix(start)?.strip_suffix('`'));
+    let param = match (path.as_str(), named) {
+        (".", field) => field.unwrap_or("body").to_owned(),
+        (_, Some(field)) => format!("{path}.{field}"),
+        (_, None) => path,
+    };
+    Problem::invalid(param, message)
+}

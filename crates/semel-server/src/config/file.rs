@@ -1,0 +1,158 @@
+//! From the file's text to a [`Config`], or to an error that names the key and the line.
+
+use std::ops::Range;
+use std::path::Path;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::Config;
+
+/// A setting that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {message}")]
+pub struct ConfigError {
+    place: String,
+    message: String,
+}
+
+impl ConfigError {
+    pub(super) fn new(origin: &str, line: Option<usize>, message: String) -> Self {
+        Self {
+            place: line.map_or_else(|| origin.to_owned(), |line| format!("{origin}, line {line}")),
+            message,
+        }
+    }
+}
+
+/// What is wrong with the setting at `key`, such as `source[0].secrets[1]`.
+#[derive(Debug, thiserror::Error)]
+#[error("{key}: {message}")]
+pub struct Misfit {
+    key: String,
+    pub(super) message: String,
+}
+
+impl Misfit {
+    pub(super) fn new(key: impl Into<String>, message: impl ToString) -> Self {
+        Self { key: key.into(), message: message.to_string() }
+    }
+
+    pub(super) fn within(self, table: &str) -> Self {
+        Self { key: format!("{table}.{}", self.key), ..self }
+    }
+}
+
+impl Config {
+    /// Reads the file at `path`. `${NAME}` comes from the process's environment.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let origin = path.display().to_string();
+        let text = std::fs::read_to_string(path);
+        let text =
+            text.map_err(|error| ConfigError::new(&origin, None, format!("cannot read the file: {error}")))?;
+        Self::parse(&text, &origin, &|name| std::env::var(name).ok())
+    }
+
+    /// Reads `text`, which errors call `origin`. `${NAME}` comes from `environment`.
+    pub fn parse(text: &str, origin: &str, environment: &Environment) -> Result<Self, ConfigError> {
+        let error_at = |span: Option<Range<usize>>, message| {
+            let line =
+                span.map(|span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
+            ConfigError::new(origin, line, message)
+        };
+        let mut root = DeTable::parse(text).map_err(|error| {
+            let key = error.span().and_then(|span| key_on_line(text, span.start));
+            error_at(
+                error.span(),
+                format!("{}{}", key.map(|key| format!("{key}: ")).unwrap_or_default(), error.message()),
+            )
+        })?;
+        let as_written = root.get_ref().clone();
+        let misplaced = |misfit: Misfit| error_at(locate(&as_written, &misfit.key), misfit.to_string());
+
+        for (key, value) in root.get_mut().iter_mut() {
+            expand_all(value.get_mut(), key.get_ref(), environment).map_err(misplaced)?;
+        }
+        let config: Self = serde_path_to_error::deserialize(Deserializer::from(root)).map_err(|error| {
+            let key = error.path().to_string();
+            let span = error.inner().span().or_else(|| locate(&as_written, &key));
+            error_at(span, Misfit::new(key, without_value(error.inner().message())).to_string())
+        })?;
+        config.check().map_err(misplaced)?;
+        Ok(config)
+    }
+}
+
+/// Looks up environment variables.
+pub type Environment = dyn Fn(&str) -> Option<String>;
+
+/// The key on the line that holds `offset`, for text that is not TOML.
+fn key_on_line(text: &str, offset: usize) -> Option<&str> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |newline| newline + 1);
+    // A space must follow, which tells a key from a stray line of base64.
+    let key = text[start..].lines().next()?.split_once("= ")?.0.trim();
+    key.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte)).then_some(key)
+}
+
+/// serde quotes a value of the wrong type.
+fn without_value(message: &str) -> &str {
+    match message.rfind(", expected ") {
+        Some(comma) if message.starts_with("invalid ") => &message[comma + 2..],
+        _ => message,
+    }
+}
+
+/// Where `key` is or, if it is absent, the nearest table around it.
+fn locate(root: &DeTable<'_>, key: &str) -> Option<Range<usize>> {
+    let mut steps = key.split(['.', '[', ']']).filter(|step| !step.is_empty());
+    let mut found: &Spanned<DeValue<'_>> = root.get(steps.next()?)?;
+    for step in steps {
+        let child = match step.parse::<usize>() {
+            Ok(index) => found.get_ref().get(index),
+            Err(_) => found.get_ref().get(step),
+        };
+        found = child.unwrap_or(found);
+    }
+    Some(found.span())
+}
+
+fn expand_all(value: &mut DeValue<'_>, key: &str, environment: &Environment) -> Result<(), Misfit> {
+    match value {
+        DeValue::String(text) => {
+            *text = expand(text, environment).map_err(|message| Misfit::new(key, message))?.into()
+        }
+        DeValue::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                expand_all(item.get_mut(), &format!("{key}[{index}]"), environment)?;
+            }
+        }
+        DeValue::Table(table) => {
+            for (name, item) in table.iter_mut() {
+                expand_all(item.get_mut(), &format!("{key}.{}", name.get_ref()), environment)?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Replaces each `${NAME}`. `$${` stands for `${` itself.
+fn expand(mut text: &str, environment: &Environment) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded.push_str(before);
+        if before.ends_with('$') {
+            expanded.push('{');
+            text = after;
+            continue;
+        }
+        let (name, rest) =
+            after.split_once('}').ok_or("`${` has no closing `}`; write `$${` to mean these characters")?;
+        let name = name.trim();
+        expanded.push_str(
+            &environment(name).ok_or_else(|| format!("the environment variable {name} is not set"))?,
+        );
+        text = rest;
+    }
+    Ok(expanded + text)
+}

@@ -1,0 +1,114 @@
+//! `[[gateway]]`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use http::{HeaderName, StatusCode};
+use semel::{ErrorFormat, OnUnknown};
+use serde::Deserialize;
+
+use super::file::Misfit;
+use super::values::{Address, HttpUrl, Interval, Many, Name, Parsed};
+
+/// A gateway's settings. What is absent has the layer's default.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gateway {
+    #[serde(default = "default_name")]
+    pub(crate) name: Name,
+    #[serde(default = "default_address")]
+    pub(crate) listen: Address,
+    pub(crate) upstream: HttpUrl,
+    #[serde(default)]
+    pub(crate) upstream_http2: bool,
+    pub(crate) timeout: Option<Interval>,
+    #[serde(default)]
+    pub(crate) on_unknown: OnUnknown,
+    pub(crate) unknown_statuses: Option<Many<Parsed<StatusCode>>>,
+    #[serde(default)]
+    pub(crate) require_key: Many<Parsed<String>>,
+    #[serde(default)]
+    pub(crate) exclude: Many<Parsed<String>>,
+    pub(crate) scope: Option<Scope>,
+    #[serde(default)]
+    pub(crate) errors: ErrorFormat,
+}
+
+fn default_name() -> Name {
+    Name("default".into())
+}
+
+fn default_address() -> Address {
+    Address(SocketAddr::from((Ipv4Addr::LOCALHOST, 8471)))
+}
+
+impl Gateway {
+    pub(super) fn in_front_of(upstream: HttpUrl) -> Self {
+        Self {
+            name: default_name(),
+            listen: default_address(),
+            upstream,
+            upstream_http2: false,
+            timeout: None,
+            on_unknown: OnUnknown::default(),
+            unknown_statuses: None,
+            require_key: Many::default(),
+            exclude: Many::default(),
+            scope: None,
+            errors: ErrorFormat::default(),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Misfit> {
+        if self.upstream.0.query().is_some() {
+            return Err(Misfit::new("upstream", "the URL cannot have a query string"));
+        }
+        for (key, patterns) in [("require_key", &self.require_key), ("exclude", &self.exclude)] {
+            let is_path = |Parsed(pattern): &Parsed<String>| {
+                pattern.starts_with(['/', '*']) && !pattern.contains(['?', ' '])
+            };
+            if let Some(index) = patterns.iter().position(|pattern| !is_path(pattern)) {
+                return Err(Misfit::new(
+                    format!("{key}[{index}]"),
+                    "expected a path without a query, such as \"/payments/*\"",
+                ));
+            }
+        }
+        let mut statuses = self.unknown_statuses.iter().flat_map(|statuses| statuses.iter());
+        match statuses.position(|Parsed(status)| !(400..600).contains(&status.as_u16())) {
+            Some(index) => {
+                Err(Misfit::new(format!("unknown_statuses[{index}]"), "expected a status from 400 to 599"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// How a gateway learns whose key a request has.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "ScopeFields")]
+pub enum Scope {
+    /// It asks this URL, which answers with that header.
+    ForwardAuth(HttpUrl, HeaderName),
+    /// A proxy in front sets this header.
+    TrustedHeader(HeaderName),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScopeFields {
+    forward_auth: Option<HttpUrl>,
+    header: Option<Parsed<HeaderName>>,
+    trusted_header: Option<Parsed<HeaderName>>,
+}
+
+impl TryFrom<ScopeFields> for Scope {
+    type Error = &'static str;
+
+    fn try_from(fields: ScopeFields) -> Result<Self, Self::Error> {
+        match (fields.forward_auth, fields.header, fields.trusted_header) {
+            (Some(url), Some(Parsed(header)), None) => Ok(Self::ForwardAuth(url, header)),
+            (None, None, Some(Parsed(header))) => Ok(Self::TrustedHeader(header)),
+            _ => Err("expected either { forward_auth = URL, header = NAME } or { trusted_header = NAME }"),
+        }
+    }
+}

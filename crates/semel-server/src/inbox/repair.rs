@@ -1,0 +1,76 @@
+//! Retrying and discarding events.
+
+use semel::{Code, Problem};
+use semel_core::Prefix;
+use semel_core::inbox::EventStatus;
+use semel_core::page::{self, Cursor, PageRequest};
+use semel_store::inbox::{self, EventInfo};
+use semel_store::sql::{self, Tx};
+use serde_json::json;
+
+use super::events::{self, Selection};
+use super::source_of;
+use crate::api::{Call, Effect, Nothing, Reply, not_found};
+
+/// The most events that one call changes, so that its transaction stays short.
+const BULK: usize = 5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    Retry,
+    Discard,
+}
+
+impl Action {
+    async fn apply(self, tx: &mut Tx, source: &str, events: &[EventInfo]) -> sql::Result<usize> {
+        match self {
+            Self::Retry => inbox::retry(tx, source, events).await,
+            Self::Discard => inbox::discard(tx, source, events).await,
+        }
+    }
+}
+
+pub(super) async fn one(call: Call, action: Action) -> Result<Effect, Problem> {
+    let source = source_of(&call)?;
+    call.json::<Nothing>()?;
+    Ok(Effect::new(move |tx, call| {
+        Box::pin(async move {
+            let before = events::find(tx, call, source.name()).await?;
+            action.apply(tx, source.name(), before.as_slice()).await?;
+            let Some(event) = events::find(tx, call, source.name()).await? else {
+                return Ok(Err(not_found("event")));
+            };
+            let id = Prefix::INBOX_EVENT.format(event.id);
+            Ok(match (action, event.status) {
+                (Action::Discard, EventStatus::Done) => {
+                    Err(Problem::new(Code::InvalidState, "The event has been handled already."))
+                }
+                (Action::Discard, EventStatus::Pending) => Err(Problem::new(
+                    Code::InvalidState,
+                    "The event is being forwarded. Discard it when that attempt has ended.",
+                )),
+                _ => Ok(Reply::ok(&events::to_wire(event)).about(id)),
+            })
+        })
+    }))
+}
+
+/// Without a `status`, this takes the dead letters: nothing else is changed by accident.
+pub(super) async fn many(call: Call, action: Action) -> Result<Effect, Problem> {
+    let (source, selection) = (source_of(&call)?, call.json::<Selection>()?);
+    let cursor = selection.starting_after.as_deref().map(page::parse_cursor).transpose()?;
+    let mut filter = selection.into_filter();
+    let status = *filter.status.get_or_insert(EventStatus::Dead);
+    if action == Action::Discard && !matches!(status, EventStatus::Dead | EventStatus::Pending) {
+        return Err(Problem::invalid("status", "only dead and pending events can be discarded"));
+    }
+    // Oldest first, so that the handler sees them in the order in which they came.
+    let page = PageRequest { limit: BULK, cursor: Cursor::Before(cursor.unwrap_or(semel_core::Id::MIN)) };
+    Ok(Effect::new(move |tx, call| {
+        Box::pin(async move {
+            let events = inbox::list(tx, call.app.store.vault(), source.name(), &filter, page).await?;
+            let count = action.apply(tx, source.name(), &events.data).await?;
+            Ok(Ok(Reply::ok(&json!({ "count": count, "next_cursor": events.prev_cursor }))))
+        })
+    }))
+}

@@ -1,0 +1,18 @@
+//! The Semel server.
+//!
+//! Each feature is a folder that owns its routes and its job handler. None of them commits or
+//! retries by itself: that is the business of `semel` and `semel-store`.
+
+mod api;
+mod app;
+pub mod config;
+mod credentials;
+mod gateway;
+mod inbox;
+mod keys;
+pub mod net;
+mod server;
+
+pub use config::Config;
+pub use credentials::Credentials;
+pub use server::Server;

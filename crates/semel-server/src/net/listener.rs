@@ -1,0 +1,231 @@
+//! Accepting connections, within limits.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use semel::{Code, ErrorFormat, Problem};
+use semel_core::headers;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::{Service, ServiceExt};
+
+/// Bounds a request's headers, and what one connection reads ahead.
+const READ_BUFFER: usize = 64 << 10;
+const BACKLOG: u32 = 4096;
+/// How many connections over the cap are told so at a time. Further ones are just closed.
+const REFUSALS: usize = 64;
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
+
+/// The client's address, as a request extension.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer(pub SocketAddr);
+
+/// What one listener puts up with.
+#[derive(Clone, Copy, Debug)]
+pub struct ListenerLimits {
+    /// The most open connections.
+    pub connections: usize,
+    /// How long a connection may go without a request's complete headers.
+    pub header_timeout: Duration,
+    /// How long a client may leave its answer unread.
+    pub write_timeout: Duration,
+}
+
+/// A bound socket that serves HTTP/1.1, and HTTP/2 to clients that start with it.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    limits: ListenerLimits,
+}
+
+impl Listener {
+    /// Binds `address`.
+    pub fn bind(address: SocketAddr, limits: ListenerLimits) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        let socket = socket.listen(BACKLOG)?;
+        Ok(Self { address: socket.local_addr()?, socket, limits })
+    }
+
+    /// The address, with the port that was chosen if none was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop`, and then until the requests in progress have been answered.
+    pub async fn serve<S, B>(self, service: S, stop: CancellationToken)
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
+            + Clone
+            + Send
+            + 'static,
+        B: http_body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
+    {
+        let Self { socket, address, limits } = self;
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(limits.header_timeout)
+            .max_buf_size(READ_BUFFER);
+        http.http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(limits.write_timeout)
+            .max_header_list_size(READ_BUFFER as u32);
+        let http = Arc::new(http);
+        let (slots, refusals) =
+            (Arc::new(Semaphore::new(limits.connections)), Arc::new(Semaphore::new(REFUSALS)));
+        let connections = TaskTracker::new();
+
+        while let Some(accepted) = stop.run_until_cancelled(socket.accept()).await {
+            let (stream, peer) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    // Usually there are no file descriptors left, which passes.
+                    tracing::warn!(%error, %address, "could not accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            if let Ok(slot) = Arc::clone(&slots).try_acquire_owned() {
+                let _best_effort = stream.set_nodelay(true);
+                let mut stream = TimeoutWriter::new(stream);
+                stream.set_timeout(Some(limits.write_timeout));
+                let socket = Socket { stream: Box::pin(stream), _slot: slot };
+                connections.spawn(converse(
+                    Arc::clone(&http),
+                    socket,
+                    Peer(peer),
+                    service.clone(),
+                    limits,
+                    stop.clone(),
+                ));
+            } else if let Ok(slot) = Arc::clone(&refusals).try_acquire_owned() {
+                tokio::spawn(timeout(REFUSAL_TIME, refuse(stream, slot)));
+            }
+        }
+        drop(socket);
+        connections.close();
+        connections.wait().await;
+    }
+}
+
+async fn converse<S, B>(
+    http: Arc<auto::Builder<TokioExecutor>>,
+    socket: Socket,
+    peer: Peer,
+    service: S,
+    limits: ListenerLimits,
+    stop: CancellationToken,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+    B: http_body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
+{
+    let asked = Arc::new(AtomicBool::new(false));
+    let noted = Arc::clone(&asked);
+    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+        noted.store(true, Relaxed);
+        request.extensions_mut().insert(peer);
+        service.clone().oneshot(request)
+    });
+    let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(socket), service));
+
+    // hyper's own header timeout covers neither a client that has yet to show its HTTP version nor
+    // HTTP/2. A connection on which no request starts is closed, once its answers are out.
+    let mut was_used = false;
+    loop {
+        tokio::select! {
+            _ = &mut connection => return,
+            () = stop.cancelled() => break,
+            () = sleep(limits.header_timeout) => match asked.swap(false, Relaxed) {
+                true => was_used = true,
+                false if was_used => break,
+                false => return,
+            },
+        }
+    }
+    connection.as_mut().graceful_shutdown();
+    if was_used || asked.load(Relaxed) {
+        let _closed = connection.await;
+    } else {
+        let _closed = timeout(REFUSAL_TIME, connection).await;
+    }
+}
+
+/// Tells a client that there are too many connections.
+async fn refuse(mut stream: TcpStream, _slot: OwnedSemaphorePermit) -> io::Result<()> {
+    let problem =
+        Problem::new(Code::ServiceUnavailable, "Too many connections are open. Nothing was run; retry.");
+    let body = problem.to_response(ErrorFormat::Bird, &headers::request_id(&HeaderMap::new())).into_body();
+    let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-type: application/json";
+    // A client takes an answer that comes before its request for a fault of the connection.
+    let _request = stream.read(&mut [0; 1024]).await?;
+    stream
+        .write_all(&[format!("{head}\r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes(), &body].concat())
+        .await?;
+    stream.shutdown().await?;
+    // Closing with unread input would reset the connection, and the answer with it.
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
+}
+
+/// A connection with its slot, which so stays taken after an upgrade too.
+struct Socket {
+    stream: Pin<Box<TimeoutWriter<TcpStream>>>,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.stream.as_mut().poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.stream.as_mut().poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.as_mut().poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.as_mut().poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.as_mut().poll_shutdown(cx)
+    }
+}
