@@ -38,6 +38,8 @@ codes! {
     ValidationError = "E01001", 422;
     /// The request cannot be read, or its `Idempotency-Key` is missing or malformed.
     InvalidRequest = "E01002", 400;
+    /// The workspace is over its rate limit. Retry after `Retry-After`.
+    RateLimited = "E01003", 429;
     /// The first request with this key is still running. Retry after `Retry-After`.
     RequestInProgress = "E01004", 409;
     /// The key belongs to a different request. Use a new key.
@@ -78,6 +80,8 @@ codes! {
     ServiceUnavailable = "E09015", 503;
     /// The upstream has not answered yet. A keyed request keeps running; retry it with the same key.
     UpstreamTimeout = "E09016", 504;
+    /// The API key may not do this.
+    Forbidden = "E09017", 403;
 }
 
 impl Code {

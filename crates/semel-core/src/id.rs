@@ -36,6 +36,26 @@ impl Id {
 pub struct Prefix(&'static str);
 
 impl Prefix {
+    /// An API key.
+    pub const API_KEY: Self = Self("ak");
+    /// One event's way to one endpoint.
+    pub const DELIVERY: Self = Self("whd");
+    /// A webhook endpoint.
+    pub const ENDPOINT: Self = Self("whk");
+    /// A published event.
+    pub const EVENT: Self = Self("whe");
+    /// An organization.
+    pub const ORGANIZATION: Self = Self("org");
+    /// A staff account.
+    pub const STAFF: Self = Self("stf");
+    /// A workspace.
+    pub const WORKSPACE: Self = Self("ws");
+    /// An email.
+    pub const MESSAGE: Self = Self("em");
+    /// One recipient of an email.
+    pub const RECIPIENT: Self = Self("er");
+    /// An entry in an email's timeline.
+    pub const TIMELINE_EVENT: Self = Self("ev");
     /// One try at running a job.
     pub const ATTEMPT: Self = Self("att");
     /// A position in a list.

@@ -1,4 +1,4 @@
-//! Pages of a list that is ordered by id, newest first.
+//! Pages of a list whose cursors are ids.
 
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +105,34 @@ impl<T> Page<T> {
             next_cursor: self.next_cursor,
             prev_cursor: self.prev_cursor,
             refresh_cursor: self.refresh_cursor,
+        }
+    }
+}
+
+crate::worded_enum! {
+    /// Which way a list runs.
+    #[derive(Default)]
+    pub enum Direction {
+        /// Oldest, or lowest, first.
+        Ascending = "asc",
+        /// Newest, or highest, first.
+        #[default]
+        Descending = "desc",
+    }
+}
+
+impl PageRequest {
+    /// Whether the rows nearest to the cursor are found by reading upward, in a list that runs in
+    /// `direction`.
+    pub fn reads_upward(self, direction: Direction) -> bool {
+        matches!(self.cursor, Cursor::Before(_)) != (direction == Direction::Ascending)
+    }
+
+    /// The row that the page starts next to.
+    pub fn anchor(self) -> Option<Id> {
+        match self.cursor {
+            Cursor::First => None,
+            Cursor::After(id) | Cursor::Before(id) => Some(id),
         }
     }
 }

@@ -18,6 +18,7 @@ CREATE TABLE keys (
     path        TEXT NOT NULL,
     query       BYTEA NOT NULL,
     body        BYTEA NOT NULL,
+    workspace   BYTEA,
     request_id  TEXT NOT NULL,
     state       TEXT NOT NULL,
     cause       TEXT,
@@ -44,7 +45,9 @@ CREATE TABLE lanes (
     probe_at   BIGINT NOT NULL,
     probes     BIGINT NOT NULL,
     probe_rank BIGINT,
-    probe_job  BYTEA
+    probe_job  BYTEA,
+    paused     BIGINT NOT NULL,
+    spacing_us BIGINT            -- between two starts, if the lane has a rate limit of its own
 ) /* narrow */;
 
 -- Work that is not finished. A job has the id of its subject, such as an inbox event.
@@ -77,8 +80,11 @@ CREATE TABLE attempts (
     status      BIGINT,
     response    TEXT,
     error       TEXT,
+    target      TEXT,
+    lane        TEXT,              -- set with the target
     PRIMARY KEY (job, id)
 ) /* narrow */;
+CREATE INDEX attempts_by_lane ON attempts (lane, started_at) WHERE lane IS NOT NULL;
 
 -- The providers' event ids. They outlive the events.
 CREATE TABLE inbox_ids (

@@ -25,8 +25,9 @@ mod vault;
 
 pub use commit::{Operation, Sharing, Urgency};
 pub use error::{Error, Fault, OpenError};
+pub use migrate::{Migration, Schema};
 pub use probe::Probe;
-pub use prune::Retention;
+pub use prune::{Expiry, Pruner, Retention, expire};
 pub use secret_file::SecretFile;
 pub use store::{Location, Options, Store};
 pub use vault::{InvalidMasterKey, MasterKey, Vault};

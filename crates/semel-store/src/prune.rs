@@ -5,6 +5,7 @@
 use std::sync::Weak;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use semel_core::Timestamp;
 use semel_core::error::chain;
 
@@ -33,8 +34,12 @@ impl Default for Retention {
     }
 }
 
+/// Deletes a few rows that are due, and says whether there are more.
+pub type Pruner = for<'t> fn(&'t mut Tx, Retention) -> BoxFuture<'t, Result<bool>>;
+
 /// One kind of row that expires.
-pub(crate) struct Expiry {
+#[derive(Debug)]
+pub struct Expiry {
     /// Selects the keys of the rows that are due. `$1` is the cutoff.
     pub due: &'static str,
     /// The cutoff at a given time.
@@ -47,13 +52,23 @@ impl Store {
     /// One pass of the pruner, which the store also runs by itself. Returns whether more is due.
     pub async fn prune(&self) -> std::result::Result<bool, Error> {
         let retention = self.retention();
-        self.write(Urgency::Finishing, move |tx| Box::pin(pass(tx, retention))).await
+        let mut more = false;
+        for pruner in self.0.schemas.iter().flat_map(|schema| schema.pruners) {
+            more |= self.write(Urgency::Finishing, move |tx| pruner(tx, retention)).await?;
+        }
+        Ok(more)
     }
 }
 
-async fn pass(tx: &mut Tx, retention: Retention) -> Result<bool> {
+pub(crate) async fn kernel(tx: &mut Tx, retention: Retention) -> Result<bool> {
+    Ok(expire(tx, retention, crate::ledger::EXPIRIES).await?
+        | expire(tx, retention, crate::inbox::EXPIRIES).await?)
+}
+
+/// Deletes some of the rows that `expiries` find due, and says whether there are more.
+pub async fn expire(tx: &mut Tx, retention: Retention, expiries: &[Expiry]) -> Result<bool> {
     let mut more = false;
-    for expiry in crate::ledger::EXPIRIES.iter().chain(crate::inbox::EXPIRIES) {
+    for expiry in expiries {
         let due = format!("{} LIMIT {ROWS_PER_PASS} FOR UPDATE SKIP LOCKED", expiry.due);
         let due = tx.all(&due, params![(expiry.cutoff)(tx.now(), retention)]).await?;
         let keys = due.into_iter().map(|mut row| row.take()).collect::<Result<Vec<Vec<u8>>>>()?;

@@ -12,8 +12,8 @@ use crate::engine::{self, Access, Engine};
 use crate::queue::Subscription;
 use crate::sql::{self, Tx};
 use crate::{
-    Error, Fault, MasterKey, OpenError, Operation, Probe, Retention, SecretFile, Urgency, Vault, migrate,
-    prune,
+    Error, Fault, MasterKey, OpenError, Operation, Probe, Retention, Schema, SecretFile, Urgency, Vault,
+    migrate, prune,
 };
 
 /// Where a store's data is.
@@ -52,6 +52,9 @@ pub struct Options {
     pub master_key: Option<MasterKey>,
     /// How long finished work is kept.
     pub retention: Retention,
+    /// Tables beside the kernel's own.
+    #[doc(hidden)]
+    pub schema: Option<Schema>,
     /// For tests.
     #[doc(hidden)]
     pub probe: Option<Arc<Probe>>,
@@ -66,6 +69,7 @@ pub(crate) struct Shared {
     queues: Queues,
     vault: Vault,
     retention: Retention,
+    pub schemas: Vec<Schema>,
 }
 
 impl Drop for Shared {
@@ -80,14 +84,17 @@ impl Store {
         let engine = engine::open(location, options.probe).await?;
         let mut tx = engine.connect().await?;
         tx.begin(Access::SetUp).await?;
-        migrate::run(&mut tx).await?;
+        let schemas: Vec<_> = [migrate::KERNEL].into_iter().chain(options.schema).collect();
+        for schema in &schemas {
+            migrate::run(&mut tx, schema).await?;
+        }
         let vault = Vault::open(&mut tx, options.master_key, location.master_key_file().as_ref()).await?;
         tx.commit().await.map_err(|(Error::NotRun(fault) | Error::InDoubt(fault))| fault)?;
         drop(tx);
 
         let mut queues = Queues::default();
         Arc::clone(&engine).start(&mut queues)?;
-        let shared = Arc::new(Shared { engine, queues, vault, retention: options.retention });
+        let shared = Arc::new(Shared { engine, queues, vault, retention: options.retention, schemas });
         tokio::spawn(prune::run(Arc::downgrade(&shared)));
         Ok(Self(shared))
     }

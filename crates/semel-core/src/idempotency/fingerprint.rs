@@ -2,6 +2,7 @@
 
 use http::{Method, Uri};
 
+use crate::Id;
 use crate::digest::{Digest, Salt};
 
 /// What makes two requests the same one. The parts stay apart so that a refusal can name the one
@@ -16,6 +17,8 @@ pub struct Fingerprint {
     pub query: Digest,
     /// A digest of the raw body.
     pub body: Digest,
+    /// The workspace that it acts in, where the key's scope does not say.
+    pub workspace: Option<Id>,
 }
 
 impl Fingerprint {
@@ -26,6 +29,7 @@ impl Fingerprint {
             path: uri.path().to_owned(),
             query: salt.digest("query", [uri.query().unwrap_or_default().as_bytes()]),
             body: salt.digest("body", [body]),
+            workspace: None,
         }
     }
 
@@ -36,6 +40,7 @@ impl Fingerprint {
             ("path", self.path == other.path),
             ("query string", self.query == other.query),
             ("body", self.body == other.body),
+            ("workspace", self.workspace == other.workspace),
         ];
         parts.into_iter().filter(|(_, same)| !same).map(|(name, _)| name).collect()
     }

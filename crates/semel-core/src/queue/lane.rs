@@ -51,6 +51,10 @@ pub struct Lane {
     pub next_start: Timestamp,
     /// The breaker, while it is open.
     pub breaker: Option<Breaker>,
+    /// Whether its jobs are held until someone resumes it.
+    pub paused: bool,
+    /// A rate limit of its own, which goes before the policy's.
+    pub rate: Option<Rate>,
 }
 
 /// What a lane may do now.
@@ -60,6 +64,8 @@ pub enum Admission {
     Run(u32),
     /// Start one job, the first after this rank and id, to see whether the destination is back.
     Probe(Option<(i64, Id)>),
+    /// Nothing until it is resumed.
+    Paused,
     /// Nothing until a job ends.
     Full,
     /// Nothing until this time.
@@ -68,7 +74,14 @@ pub enum Admission {
 
 impl Default for Lane {
     fn default() -> Self {
-        Self { window: FIRST_WINDOW, outages: 0, next_start: Timestamp::default(), breaker: None }
+        Self {
+            window: FIRST_WINDOW,
+            outages: 0,
+            next_start: Timestamp::default(),
+            breaker: None,
+            paused: false,
+            rate: None,
+        }
     }
 }
 
@@ -100,19 +113,22 @@ impl Lane {
 
     /// What the lane may do while `running` of its jobs are in flight.
     pub fn admit(&self, policy: &LanePolicy, running: u32, now: Timestamp) -> Admission {
-        let rate_allows_at = policy.rate.map_or(now, |rate| self.next_start(rate, now));
+        let rate = self.rate.or(policy.rate);
+        let rate_allows_at = rate.map_or(now, |rate| self.next_start(rate, now));
         let allowed_at = self.breaker.map_or(now, |breaker| breaker.probe_at).max(rate_allows_at);
         // A probe is not held back by the window: the jobs that fill it may hang for a long time.
         let limit =
             if self.breaker.is_some() { policy.concurrency } else { self.window.min(policy.concurrency) };
         let free = limit.saturating_sub(running);
-        if allowed_at > now {
+        if self.paused {
+            Admission::Paused
+        } else if allowed_at > now {
             Admission::Wait(allowed_at)
         } else if free == 0 {
             Admission::Full
         } else if let Some(breaker) = self.breaker {
             Admission::Probe(breaker.cursor)
-        } else if let Some(rate) = policy.rate {
+        } else if let Some(rate) = rate {
             let missed = now.since(rate_allows_at).as_nanos() / rate.spacing().as_nanos();
             Admission::Run(u32::try_from(missed + 1).map_or(free, |due| due.min(free)))
         } else {
@@ -122,7 +138,7 @@ impl Lane {
 
     /// Notes that the job with this rank and id has started.
     pub fn start(&mut self, job: (i64, Id), policy: &LanePolicy, now: Timestamp) {
-        if let Some(rate) = policy.rate {
+        if let Some(rate) = self.rate.or(policy.rate) {
             self.next_start = self.next_start(rate, now) + rate.spacing();
         }
         if let Some(breaker) = &mut self.breaker {

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use crate::duration;
 
-/// So many starts per period, evenly spaced.
+/// So many starts per period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
-    spacing: Duration,
+    count: u32,
+    period: Duration,
 }
 
 /// Text that is not a rate.
@@ -19,13 +20,17 @@ pub struct InvalidRate;
 impl Rate {
     /// `count` starts in each `period`.
     pub fn new(count: u32, period: Duration) -> Result<Self, InvalidRate> {
-        let spacing = period.checked_div(count).ok_or(InvalidRate)?;
-        Ok(Self { spacing: spacing.max(Duration::from_micros(1)) })
+        (count > 0).then_some(Self { count, period }).ok_or(InvalidRate)
     }
 
     /// The time between two starts.
     pub fn spacing(self) -> Duration {
-        self.spacing
+        (self.period / self.count).max(Duration::from_micros(1))
+    }
+
+    /// The period that the count is for.
+    pub fn period(self) -> Duration {
+        self.period
     }
 }
 

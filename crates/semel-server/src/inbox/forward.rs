@@ -79,7 +79,10 @@ impl Handler for Forwarder {
         let (mut headers, body) = match self.load(source, &mut delivery).await {
             Ok(payload) => payload,
             Err(fault) => {
-                return Report::error(Outcome::Failed, format!("could not read the event: {}", chain(&fault)));
+                return Report::error(
+                    Outcome::Failed,
+                    format!("could not read the event: {}", chain(&fault)),
+                );
             }
         };
 

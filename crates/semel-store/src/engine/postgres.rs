@@ -14,7 +14,7 @@ use super::postgres_batch::{self as batch, lock_key};
 use super::{Access, Engine, Read};
 use crate::commit::{Queues, Sharing};
 use crate::sql::{Each, Param, Params, Result, Row, Tx, Value};
-use crate::{Error, Fault, Probe};
+use crate::{Error, Fault, Migration, Probe};
 
 /// Two, so that one batch is applied while another waits for its sync.
 const SHARED_COMMITTERS: u32 = 2;
@@ -48,7 +48,7 @@ const SET_UP: &str = "
     DO $$ BEGIN
         IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'semel') THEN CREATE SCHEMA semel; END IF;
         IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'semel' AND tablename = 'format') THEN
-            CREATE TABLE semel.format (version BIGINT NOT NULL);
+            CREATE TABLE semel.format (part TEXT PRIMARY KEY, version BIGINT NOT NULL);
         END IF;
     END $$";
 
@@ -168,12 +168,17 @@ impl Connection {
 
     /// Text compares by bytes, as on SQLite. Narrow tables churn, so they are vacuumed by a count of
     /// dead rows and not by their share.
-    pub(crate) async fn change_schema(&mut self, script: &str) -> Result<()> {
+    pub(crate) async fn change_schema(
+        &mut self,
+        Migration { script, postgres_only }: &Migration,
+    ) -> Result<()> {
         let script = script.replace(" TEXT", " TEXT COLLATE \"C\"").replace(
             "/* narrow */",
             "WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000)",
         );
-        self.script(AssertSqlSafe(format!("SET LOCAL search_path = semel; {script}"))).await.map(drop)
+        self.script(AssertSqlSafe(format!("SET LOCAL search_path = semel; {script}; {postgres_only}")))
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> Result<u64> {

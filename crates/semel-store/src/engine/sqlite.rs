@@ -12,7 +12,7 @@ use semel_core::Timestamp;
 
 use super::Access;
 use crate::sql::{Each, Param, Params, Result, Row, Value};
-use crate::{Error, Fault, Probe};
+use crate::{Error, Fault, Migration, Probe};
 
 /// The log is folded into the database once it has this many pages (16 MiB).
 const CHECKPOINT_PAGES: i32 = 4096;
@@ -80,7 +80,9 @@ impl Connection {
         // A write takes the lock at once: a read that turned into a write would fail, not wait.
         self.control(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
         if access == Access::SetUp {
-            self.change_schema("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL)")?;
+            self.control(
+                "CREATE TABLE IF NOT EXISTS format (part TEXT PRIMARY KEY, version BIGINT NOT NULL)",
+            )?;
         }
         Ok(Timestamp::now())
     }
@@ -119,7 +121,7 @@ impl Connection {
             if blocked { pages.saturating_add(CHECKPOINT_PAGES / 4) } else { CHECKPOINT_PAGES };
     }
 
-    pub(crate) fn change_schema(&mut self, script: &str) -> Result<()> {
+    pub(crate) fn change_schema(&mut self, Migration { script, .. }: &Migration) -> Result<()> {
         Ok(self
             .sqlite
             .execute_batch(&script.replace("BYTEA", "BLOB").replace("/* narrow */", "WITHOUT ROWID"))?)

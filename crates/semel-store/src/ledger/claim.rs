@@ -118,45 +118,76 @@ impl Operation for Claim {
     type Output = Claimed;
 
     async fn apply(tx: &mut Tx, batch: &[Self]) -> Result<Vec<Claimed>> {
-        let mut outputs: Vec<_> = batch.iter().map(|_| Claimed::Busy).collect();
-        let mut open: Vec<_> = batch.iter().zip(&mut outputs).collect();
-        // The second round is for those who moved an old record out of the way in the first.
-        for may_take_over in [true, false] {
-            let now = tx.now();
-            let won = tx
-                .insert_each_if_new(COLUMNS, open.iter().map(|(claim, _)| claim.row(now)).collect())
-                .await?;
-            let mut losers = Vec::new();
-            for (entry, won) in open.drain(..).zip(won) {
-                if won { *entry.1 = Claimed::Won } else { losers.push(entry) }
-            }
-
-            let holders = holders(tx, losers.iter().map(|(claim, _)| claim.lease.digest).collect()).await?;
-            for (claim, output) in losers {
-                let Some(holder) = holders.get(&claim.lease.digest) else { continue };
-                match holder.record.rule(&claim.caller, &claim.fingerprint, claim.lease.terms.on_unknown, now)
-                {
-                    Ruling::Replay => *output = Claimed::Replay(holder.answer.clone()),
-                    Ruling::Refuse(problem) => *output = Claimed::Refused(problem),
-                    Ruling::Run if may_take_over && holder.step_aside_if_unchanged(tx).await? => {
-                        open.push((claim, output))
-                    }
-                    Ruling::Run | Ruling::Wait => {}
-                }
-            }
-        }
-        drop(open);
-        Ok(outputs)
+        claim(tx, &batch.iter().map(|claim| (claim, None)).collect::<Vec<_>>()).await
     }
 }
 
-const COLUMNS: &str = "semel.keys (id, digest, owner, door, key, proof, method, path, query, body, request_id, \
-                       state, created_at, ends_at, window_us, purge_at)";
+/// An answer that is known before its key is claimed.
+#[derive(Debug)]
+pub struct Completion {
+    status: u16,
+    sealed: Vec<u8>,
+    resource_id: String,
+}
+
+impl Completion {
+    /// The key then stays findable, by [`resources`](super::resources), for as long as history is kept.
+    pub fn new(store: &Store, claim: &Claim, answer: &Answer, resource_id: String) -> Self {
+        Self {
+            status: answer.status.as_u16(),
+            sealed: store.vault().seal(claim.lease.id, answer.encode()),
+            resource_id,
+        }
+    }
+}
+
+/// Claims keys within a transaction. A winner that has a completion is recorded as completed, and
+/// its effect must be written in the same transaction.
+pub async fn claim(tx: &mut Tx, batch: &[(&Claim, Option<&Completion>)]) -> Result<Vec<Claimed>> {
+    let mut outputs: Vec<_> = batch.iter().map(|_| Claimed::Busy).collect();
+    let mut open: Vec<_> = batch.iter().zip(&mut outputs).collect();
+    // The second round is for those who moved an old record out of the way in the first.
+    for may_take_over in [true, false] {
+        let now = tx.now();
+        let won = tx
+            .insert_each_if_new(
+                COLUMNS,
+                open.iter().map(|((claim, done), _)| claim.row(*done, now)).collect(),
+            )
+            .await?;
+        let mut losers = Vec::new();
+        for (entry, won) in open.drain(..).zip(won) {
+            if won { *entry.1 = Claimed::Won } else { losers.push(entry) }
+        }
+
+        let holders = holders(tx, losers.iter().map(|((claim, _), _)| claim.lease.digest).collect()).await?;
+        for (entry @ (claim, _), output) in losers {
+            let Some(holder) = holders.get(&claim.lease.digest) else { continue };
+            match holder.record.rule(&claim.caller, &claim.fingerprint, claim.lease.terms.on_unknown, now) {
+                Ruling::Replay => *output = Claimed::Replay(holder.answer.clone()),
+                Ruling::Refuse(problem) => *output = Claimed::Refused(problem),
+                Ruling::Run if may_take_over && holder.step_aside_if_unchanged(tx).await? => {
+                    open.push((entry, output))
+                }
+                Ruling::Run | Ruling::Wait => {}
+            }
+        }
+    }
+    drop(open);
+    Ok(outputs)
+}
+
+const COLUMNS: &str = "semel.keys (id, digest, owner, door, key, proof, method, path, query, body, workspace, request_id, \
+                       state, created_at, ends_at, window_us, purge_at, status, answer, resource_id)";
 
 impl Claim {
-    fn row(&self, now: Timestamp) -> Params<'_> {
+    fn row<'a>(&'a self, done: Option<&'a Completion>, now: Timestamp) -> Params<'a> {
         let Self { lease, fingerprint: request, .. } = self;
-        let ends_at = now + lease.terms.lease;
+        let (state, ends_at) = if done.is_some() {
+            (KeyState::Completed, now)
+        } else {
+            (KeyState::Running, now + lease.terms.lease)
+        };
         params![
             lease.id,
             &lease.digest.0,
@@ -168,12 +199,16 @@ impl Claim {
             &request.path,
             &request.query,
             &request.body,
+            request.workspace,
             &*self.request_id,
-            KeyState::Running.word(),
+            state.word(),
             now,
             ends_at,
             lease.terms.window,
             lease.listed_until(ends_at),
+            done.map(|done| done.status),
+            done.map(|done| done.sealed.as_slice()),
+            done.map(|done| &done.resource_id),
         ]
     }
 }
@@ -192,7 +227,7 @@ async fn holders(tx: &mut Tx, mut digests: Vec<KeyDigest>) -> Result<BTreeMap<Ke
     digests.sort_unstable();
     digests.dedup();
     let sql = "SELECT id, state, ends_at, window_us, length(answer), CASE WHEN length(answer) <= $2 THEN answer END,
-                      proof, method, path, query, body, status
+                      proof, method, path, query, body, workspace, status
                FROM semel.keys WHERE digest = $1";
     let rows =
         tx.one_each(sql, digests.iter().map(|digest| params![&digest.0, INLINE_ANSWER]).collect()).await?;
@@ -216,6 +251,7 @@ impl Holder {
                 path: row.take()?,
                 query: row.take()?,
                 body: row.take()?,
+                workspace: row.take()?,
             },
             status: row.take()?,
             has_answer: size.is_some(),

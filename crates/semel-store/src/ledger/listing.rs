@@ -183,3 +183,14 @@ pub async fn resolve(
         .await?;
     Ok(find(tx, owners, id).await?.map_or(Resolved::NotFound, |key| Resolved::Now(Box::new(key))))
 }
+
+/// What requests with `key` have made, in any scope and also after the window. The caller must
+/// check who may see each.
+pub async fn resources(tx: &mut Tx, vault: &Vault, key: &Key, prefix: semel_core::Prefix) -> Result<Vec<Id>> {
+    let (lowest, highest) = KeyDigest::range(vault.salt(), key);
+    let sql = "SELECT resource_id FROM semel.keys WHERE digest BETWEEN $1 AND $2 AND key = $3 AND resource_id IS NOT NULL";
+    let rows = tx.all(sql, params![&lowest.0, &highest.0, key.as_str()]).await?;
+    rows.into_iter()
+        .filter_map(|mut row| row.take::<String>().map(|id| prefix.parse(&id)).transpose())
+        .collect()
+}

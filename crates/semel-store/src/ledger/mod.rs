@@ -19,8 +19,8 @@ mod claim;
 mod listing;
 mod settle;
 
-pub use claim::{Claim, Claimed, StoredAnswer, Terms};
-pub use listing::{KeyFilter, KeyInfo, Resolution, Resolved, find, list, resolve};
+pub use claim::{Claim, Claimed, Completion, StoredAnswer, Terms, claim};
+pub use listing::{KeyFilter, KeyInfo, Resolution, Resolved, find, list, resolve, resources};
 pub use settle::{Abandon, Lease, Renew, Settle};
 
 use crate::prune::Expiry;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use semel_core::queue::Outcome;
 use semel_core::{Id, Timestamp, Word};
 
+use super::Job;
 use crate::params;
 use crate::sql::{Result, Row, Tx};
 
@@ -23,6 +24,12 @@ pub struct Report {
     pub error: Option<String>,
     /// The least time before the next attempt, if the destination asked for one.
     pub retry_after: Option<Duration>,
+    /// What was called. Attempts that name it can be listed by lane.
+    pub target: Option<String>,
+    /// Pauses the lane. The job is held, and gets the attempt back.
+    pub pause: bool,
+    /// For [`Subjects::attempted`](super::Subjects::attempted). It is not stored.
+    pub note: Vec<u8>,
 }
 
 impl Report {
@@ -35,6 +42,9 @@ impl Report {
             response: None,
             error: None,
             retry_after: None,
+            target: None,
+            pause: false,
+            note: Vec::new(),
         }
     }
 
@@ -59,11 +69,15 @@ pub struct Attempt {
     pub report: Report,
 }
 
-pub(super) async fn record(tx: &mut Tx, attempts: &[(Id, Attempt)]) -> Result<()> {
+const COLUMNS: &str =
+    "job, id, number, counted, started_at, outcome, duration_us, status, response, error, target";
+
+pub(super) async fn record(tx: &mut Tx, attempts: &[(Job, Attempt)]) -> Result<()> {
     let rows = attempts.iter().map(|(job, Attempt { id, number, counted, started_at, report })| {
-        let Report { outcome, duration, status, response, error, .. } = report;
+        let Report { outcome, duration, status, response, error, target, .. } = report;
+        let lane = target.as_ref().map(|_| &*job.lane);
         params![
-            *job,
+            job.id,
             *id,
             *number,
             *counted,
@@ -72,32 +86,47 @@ pub(super) async fn record(tx: &mut Tx, attempts: &[(Id, Attempt)]) -> Result<()
             *duration,
             *status,
             response.as_ref(),
-            error.as_ref()
+            error.as_ref(),
+            target.as_ref(),
+            lane
         ]
     });
-    let into = "semel.attempts (job, id, number, counted, started_at, outcome, duration_us, status, response, error)";
-    tx.insert_each(into, rows.collect()).await
+    tx.insert_each(&format!("semel.attempts ({COLUMNS}, lane)"), rows.collect()).await
 }
 
 /// The newest `limit` attempts of a job, oldest first.
 pub async fn attempts(tx: &mut Tx, job: Id, limit: usize) -> Result<Vec<Attempt>> {
-    let sql = "SELECT id, number, counted, started_at, outcome, duration_us, status, response, error
-               FROM semel.attempts WHERE job = $1 ORDER BY id DESC LIMIT $2";
-    let read = |mut row: Row| {
-        Ok(Attempt {
-            id: row.take()?,
-            number: row.take()?,
-            counted: row.take()?,
-            started_at: row.take()?,
-            report: Report {
-                outcome: row.take_word()?,
-                duration: row.take()?,
-                status: row.take()?,
-                response: row.take()?,
-                error: row.take()?,
-                retry_after: None,
-            },
-        })
+    let sql = format!("SELECT {COLUMNS} FROM semel.attempts WHERE job = $1 ORDER BY id DESC LIMIT $2");
+    tx.all(&sql, params![job, limit]).await?.into_iter().rev().map(|row| Ok(read(row)?.1)).collect()
+}
+
+/// The newest `limit` calls that a lane began strictly between two times, newest first, each with
+/// its job's id.
+pub async fn calls(
+    tx: &mut Tx,
+    lane: &str,
+    after: Timestamp,
+    before: Timestamp,
+    limit: usize,
+) -> Result<Vec<(Id, Attempt)>> {
+    let sql = format!(
+        "SELECT {COLUMNS} FROM semel.attempts WHERE lane = $1 AND started_at > $2 AND started_at < $3
+         ORDER BY started_at DESC LIMIT $4"
+    );
+    tx.all(&sql, params![lane, after, before, limit]).await?.into_iter().map(read).collect()
+}
+
+fn read(mut row: Row) -> Result<(Id, Attempt)> {
+    let (job, id, number, counted, started_at) =
+        (row.take()?, row.take()?, row.take()?, row.take()?, row.take()?);
+    let outcome = row.take_word()?;
+    let report = Report {
+        duration: row.take()?,
+        status: row.take()?,
+        response: row.take()?,
+        error: row.take()?,
+        target: row.take()?,
+        ..Report::new(outcome)
     };
-    tx.all(sql, params![job, limit]).await?.into_iter().rev().map(read).collect()
+    Ok((job, Attempt { id, number, counted, started_at, report }))
 }

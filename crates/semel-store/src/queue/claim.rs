@@ -96,6 +96,6 @@ fn again_after(admission: Admission, now: semel_core::Timestamp) -> Again {
     match admission {
         Admission::Wait(until) => Again::After(until.since(now)),
         Admission::Full => Again::WhenLaneFrees,
-        Admission::Run(_) | Admission::Probe(_) => Again::WhenWoken,
+        Admission::Run(_) | Admission::Probe(_) | Admission::Paused => Again::WhenWoken,
     }
 }

@@ -67,9 +67,14 @@ impl Job {
 
 /// Adds jobs that are due now, each with a fresh schedule.
 pub async fn enqueue(tx: &mut Tx, jobs: &[NewJob]) -> Result<()> {
-    let now = tx.now();
+    enqueue_at(tx, jobs, tx.now()).await
+}
+
+/// Adds jobs that are due at `due`, each with a fresh schedule.
+pub async fn enqueue_at(tx: &mut Tx, jobs: &[NewJob], due: Timestamp) -> Result<()> {
+    let state = if due <= tx.now() { "ready" } else { "scheduled" };
     let rows =
-        jobs.iter().map(|job| params![job.id, &*job.lane, job.entity.as_ref(), job.rank, "ready", now, now]);
+        jobs.iter().map(|job| params![job.id, &*job.lane, job.entity.as_ref(), job.rank, state, due, due]);
     tx.insert_each("semel.jobs (id, lane, entity, rank, state, wake_at, due_since)", rows.collect()).await?;
     jobs.iter().for_each(|job| tx.wake(&job.lane));
     Ok(())
@@ -83,6 +88,21 @@ pub async fn hasten(tx: &mut Tx, lane: &Arc<str>, jobs: &[Id]) -> Result<()> {
     tx.execute_each(sql, jobs.iter().map(|id| params![*id, "scheduled", now]).collect()).await?;
     tx.wake(lane);
     Ok(())
+}
+
+/// Like [`hasten`], with a fresh schedule. Says which of `jobs` were waiting for a timer.
+pub async fn restart(tx: &mut Tx, lane: &Arc<str>, jobs: &[Id]) -> Result<Vec<bool>> {
+    let sql = "UPDATE semel.jobs SET attempt = 0 WHERE id = $1 AND state = $2";
+    let waiting = tx.execute_each(sql, jobs.iter().map(|id| params![*id, "scheduled"]).collect()).await?;
+    hasten(tx, lane, jobs).await?;
+    Ok(waiting)
+}
+
+/// Up to `limit` due jobs of each of `lanes` whose rank is `rank` or older.
+pub async fn held_since(tx: &mut Tx, lanes: &[Arc<str>], rank: i64, limit: usize) -> Result<Vec<Vec<Id>>> {
+    let sql = "SELECT id FROM semel.jobs WHERE state = 'ready' AND lane = $1 AND rank <= $2 ORDER BY rank, id LIMIT $3";
+    let rows = tx.all_each(sql, lanes.iter().map(|lane| params![&**lane, rank, limit]).collect()).await?;
+    rows.into_iter().map(|rows| rows.into_iter().map(|mut row| row.take()).collect()).collect()
 }
 
 /// Removes those of `jobs` that are not running, and returns their ids. The lane must be locked.

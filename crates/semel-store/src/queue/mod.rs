@@ -30,9 +30,9 @@ mod sweep;
 mod turn;
 mod wakeups;
 
-pub use attempts::{Attempt, Report, attempts};
-pub use jobs::{Job, NewJob, Token, cancel, enqueue, hasten};
-pub use lanes::{lane, lock_lane};
+pub use attempts::{Attempt, Report, attempts, calls};
+pub use jobs::{Job, NewJob, Token, cancel, enqueue, enqueue_at, hasten, held_since, restart};
+pub use lanes::{change_lane, lane, lock_lane};
 pub use sweep::{Sweep, Swept};
 pub use turn::{Again, Ended, Ending, LaneRequest, LaneResult, Subjects, Turn};
 pub use wakeups::Subscription;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use semel_core::queue::{Fate, Outcome};
+use semel_core::queue::{Fate, Lane, Outcome};
 use semel_core::{Id, Timestamp};
 
 use super::turn::Visit;
@@ -16,7 +16,7 @@ const BULK: usize = 2000;
 /// The writes that a turn has decided on.
 #[derive(Default)]
 struct Changes {
-    attempts: Vec<(Id, Attempt)>,
+    attempts: Vec<(Job, Attempt)>,
     ended: Vec<Ended>,
     /// With whether the job failed in an outage, so that its timer gives way to the breaker.
     requeued: Vec<(Job, bool)>,
@@ -24,7 +24,11 @@ struct Changes {
 }
 
 /// Settles reported and lapsed jobs, and renews the worker's others.
-pub(super) async fn settle(tx: &mut Tx, visits: &mut [Visit<'_>], lease: Duration) -> Result<Vec<Ended>> {
+pub(super) async fn settle(
+    tx: &mut Tx,
+    visits: &mut [Visit<'_>],
+    lease: Duration,
+) -> Result<(Vec<(Job, Attempt)>, Vec<Ended>)> {
     let now = tx.now();
     let lost = Report::error(Outcome::Lost, "The worker stopped before it could report.");
     let mut changes = Changes::default();
@@ -49,16 +53,19 @@ pub(super) async fn settle(tx: &mut Tx, visits: &mut [Visit<'_>], lease: Duratio
         behind_breaker.extend(breaker_seen.then_some(index));
         still_down.extend(held.then_some(index));
     }
-    let mut ended = changes.write(tx, lease).await?;
+    changes.write(tx, lease).await?;
 
     for index in behind_breaker {
         gather_outage_victims(tx, &mut visits[index]).await?;
     }
     // Only a failure just now shows that the wait was in vain.
     for index in still_down {
-        ended.extend(give_up_on_overdue(tx, &visits[index]).await?.write(tx, lease).await?);
+        let overdue = give_up_on_overdue(tx, &visits[index]).await?;
+        overdue.write(tx, lease).await?;
+        changes.attempts.extend(overdue.attempts);
+        changes.ended.extend(overdue.ended);
     }
-    Ok(ended)
+    Ok((changes.attempts, changes.ended))
 }
 
 impl Changes {
@@ -67,7 +74,12 @@ impl Changes {
         let policy = &visit.request.policy;
         let fate =
             policy.schedule.fate(job.attempt, report.outcome, visit.lane.breaker.is_some(), rand::random());
+        let fate = if report.pause { Fate::Hold } else { fate };
         visit.lane.record(report.outcome, policy, now);
+        if report.pause {
+            // Time behind the breaker ends here: what is held for a pause does not die of it.
+            visit.lane = Lane { paused: true, breaker: None, ..visit.lane };
+        }
         let held = fate == Fate::Hold;
         self.record(&job, report.clone(), !held, now);
 
@@ -95,8 +107,10 @@ impl Changes {
 
     fn record(&mut self, job: &Job, report: Report, counted: bool, now: Timestamp) {
         let started_at = now - report.duration;
-        self.attempts
-            .push((job.id, Attempt { id: Id::generate(), number: job.attempt, counted, started_at, report }));
+        self.attempts.push((
+            job.clone(),
+            Attempt { id: Id::generate(), number: job.attempt, counted, started_at, report },
+        ));
     }
 
     fn requeue(&mut self, visit: &mut Visit<'_>, mut job: Job, now: Timestamp, wait: Duration, outage: bool) {
@@ -113,7 +127,7 @@ impl Changes {
         self.ended.push(Ended { job, ending: Ending::Dead });
     }
 
-    async fn write(self, tx: &mut Tx, lease: Duration) -> Result<Vec<Ended>> {
+    async fn write(&self, tx: &mut Tx, lease: Duration) -> Result<()> {
         let now = tx.now();
         attempts::record(tx, &self.attempts).await?;
         jobs::delete(tx, self.ended.iter().map(|ended| &ended.job).collect()).await?;
@@ -128,8 +142,7 @@ impl Changes {
         tx.execute_each("UPDATE semel.jobs SET wake_at = $2 WHERE id = $1", renewals).await?;
 
         let left = self.ended.iter().map(|ended| &ended.job).chain(self.requeued.iter().map(|(job, _)| job));
-        jobs::unpark_entities_of(tx, left.collect()).await?;
-        Ok(self.ended)
+        jobs::unpark_entities_of(tx, left.collect()).await
     }
 }
 

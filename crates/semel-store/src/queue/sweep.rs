@@ -10,7 +10,7 @@ use crate::{Operation, Sharing, params};
 
 const TIMERS_PER_SWEEP: usize = 1000;
 
-/// Fires due timers, and wakes every lane that has a ready job or a lapsed lease.
+/// Fires due timers, and wakes every lane that could start a job or has a lapsed lease.
 #[derive(Debug)]
 pub struct Sweep;
 
@@ -30,6 +30,7 @@ const LANES_WITH_WORK: &str = "
         FROM ready WHERE lane IS NOT NULL
     )
     SELECT lane FROM ready WHERE lane IS NOT NULL
+        AND (SELECT 1 FROM semel.lanes WHERE name = lane AND (paused = 1 OR probe_at > $1)) IS NULL
     UNION ALL
     SELECT lane FROM semel.jobs WHERE state = 'running' AND wake_at <= $1";
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use semel_core::queue::{Lane, LanePolicy, Pool};
 
-use super::{Job, Report, Token, claim, lanes, settle};
+use super::{Attempt, Job, Report, Token, claim, lanes, settle};
 use crate::sql::{Result, Tx};
 use crate::{Operation, Sharing, params};
 
@@ -19,6 +19,11 @@ pub trait Subjects: Send + Sync + 'static {
 
     /// Notes that `jobs` are starting, and returns a payload for each.
     fn start(tx: &mut Tx, jobs: &[Job]) -> impl Future<Output = Result<Vec<Self::Payload>>> + Send;
+
+    /// Learns from attempts that have ended, before [`finish`](Self::finish) hears of their jobs.
+    fn attempted(_tx: &mut Tx, _attempts: &[(Job, Attempt)]) -> impl Future<Output = Result<()>> + Send {
+        std::future::ready(Ok(()))
+    }
 
     /// Notes that jobs have left the queue.
     fn finish(tx: &mut Tx, ended: &[Ended]) -> impl Future<Output = Result<()>> + Send;
@@ -140,7 +145,8 @@ impl<S: Subjects> Turn<S> {
             visits.push(Visit { request, lane, running, again: Again::WhenWoken, next_timer: None });
         }
 
-        let ended = settle::settle(tx, &mut visits, self.lease).await?;
+        let (attempts, ended) = settle::settle(tx, &mut visits, self.lease).await?;
+        S::attempted(tx, &attempts).await?;
         S::finish(tx, &ended).await?;
         let claimed = match self.pool {
             Some(pool) => claim::claim(tx, &mut visits, self.lease, pool).await?,

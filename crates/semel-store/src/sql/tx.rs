@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use semel_core::page::{Cursor, Page, PageRequest};
+use semel_core::page::{Direction, Page, PageRequest};
 use semel_core::{Id, Timestamp};
 
 use super::{Each, IntoParam, Params, Result, Row};
 use crate::engine::{Access, Connection, on_engine};
-use crate::{Error, Probe};
+use crate::{Error, Migration, Probe};
 
 /// An open transaction. Whoever opened it ends it: code that is handed one never commits.
 pub struct Tx {
@@ -44,8 +44,8 @@ impl Tx {
         on_engine!(self, tidy());
     }
 
-    pub(crate) async fn change_schema(&mut self, script: &str) -> Result<()> {
-        on_engine!(self, change_schema(script))
+    pub(crate) async fn change_schema(&mut self, migration: &Migration) -> Result<()> {
+        on_engine!(self, change_schema(migration))
     }
 
     /// When the transaction began, by the database's clock. This judges all leases and windows.
@@ -137,11 +137,22 @@ impl Tx {
         request: PageRequest,
         read: impl Fn(Id, Row) -> Result<T>,
     ) -> Result<Page<T>> {
-        let (comparison, direction, from) = match request.cursor {
-            Cursor::First => ('<', "DESC", Id::MAX),
-            Cursor::After(id) => ('<', "DESC", id),
-            Cursor::Before(id) => ('>', "ASC", id),
-        };
+        self.page_in(Direction::Descending, query, variants, request, read).await
+    }
+
+    /// Like [`page`](Self::page), in either direction.
+    pub async fn page_in<T>(
+        &mut self,
+        direction: Direction,
+        query: &str,
+        variants: Vec<Params<'_>>,
+        request: PageRequest,
+        read: impl Fn(Id, Row) -> Result<T>,
+    ) -> Result<Page<T>> {
+        let upward = request.reads_upward(direction);
+        let (comparison, direction, start) =
+            if upward { ('>', "ASC", Id::MIN) } else { ('<', "DESC", Id::MAX) };
+        let from = request.anchor().unwrap_or(start);
         let mut rows = Vec::new();
         for mut params in variants {
             params.extend([from.into_param(), (request.limit + 1).into_param()]);
@@ -152,7 +163,7 @@ impl Tx {
                 rows.push((id, read(id, row)?));
             }
         }
-        rows.sort_by(|(a, _), (b, _)| if comparison == '<' { b.cmp(a) } else { a.cmp(b) });
+        rows.sort_by(|(a, _), (b, _)| if upward { a.cmp(b) } else { b.cmp(a) });
         Ok(Page::cut(rows, request))
     }
 }

@@ -197,7 +197,10 @@ impl Door {
             Ok(Ok(Ok(response))) => response,
             Ok(Ok(Err(error))) => return (unknown(Cause::HandlerFailed), Err(error)),
             Ok(Err(_)) => {
-                return (unknown(Cause::HandlerFailed), failure(Code::InternalError, "The handler panicked."));
+                return (
+                    unknown(Cause::HandlerFailed),
+                    failure(Code::InternalError, "The handler panicked."),
+                );
             }
             Err(_) => return (unknown(Cause::NoAnswer), failure(Code::UpstreamTimeout, "No answer came.")),
         };

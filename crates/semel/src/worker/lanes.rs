@@ -13,8 +13,9 @@ use tokio::time::Instant;
 const LANES_PER_TURN: usize = 128;
 /// A destination that answers within this time counts as healthy.
 const BRISK: Duration = Duration::from_secs(1);
-/// A waiting lane is looked at this often anyway, since another node may have changed it.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// A lane that cannot start work ignores wakes, but only for this long: an operator or another node
+/// may have changed it.
+const DEAFNESS: Duration = Duration::from_millis(400);
 
 /// The lanes that have jobs in flight or a reason to be visited. Idle ones are forgotten.
 pub(super) struct Lanes {
@@ -33,8 +34,7 @@ struct Lane {
     reports: HashMap<Token, Report>,
     brisk: bool,
     is_due: bool,
-    /// Whether new work could start. If not, something else will bring on the lane's next turn.
-    wakeable: bool,
+    deaf_until: Option<Instant>,
     alarm: Option<Instant>,
 }
 
@@ -61,7 +61,7 @@ impl Lanes {
     /// The store says that `name` has work.
     pub(super) fn wake(&mut self, name: Arc<str>, policy: impl Fn(&str) -> Option<Arc<LanePolicy>>) {
         let wakeable = match self.lanes.entry(Arc::clone(&name)) {
-            Entry::Occupied(lane) => lane.get().wakeable,
+            Entry::Occupied(lane) => lane.get().deaf_until.is_none_or(|until| until <= Instant::now()),
             Entry::Vacant(vacant) => {
                 let Some(policy) = policy(&name) else { return };
                 let (held, reports) = Default::default();
@@ -71,7 +71,7 @@ impl Lanes {
                     reports,
                     brisk: false,
                     is_due: false,
-                    wakeable: true,
+                    deaf_until: None,
                     alarm: None,
                 });
                 true
@@ -127,8 +127,9 @@ impl Lanes {
         let Some(lane) = self.lanes.get_mut(name) else { return };
         lane.held.extend(started);
         let renewal = (!lane.held.is_empty()).then_some(self.lease / 3);
-        let wait = if let Again::After(wait) = again { Some(wait.min(LONGEST_WAIT)) } else { None };
-        lane.wakeable = wait.is_none() && !(again == Again::WhenLaneFrees && renewal.is_some());
+        let wait = if let Again::After(wait) = again { Some(wait) } else { None };
+        let blocked = wait.is_some() || (again == Again::WhenLaneFrees && renewal.is_some());
+        lane.deaf_until = blocked.then(|| Instant::now() + DEAFNESS);
 
         if let Some(old) = lane.alarm {
             self.alarms.remove(&(old, Arc::clone(name)));
