@@ -1,0 +1,1 @@
+"""Tests that put the real binary between other projects' libraries."""

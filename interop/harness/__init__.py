@@ -1,0 +1,1 @@
+"""Runs the real binary, for the interop tests and the benchmark. Standard library only."""
