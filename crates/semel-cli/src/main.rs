@@ -2,6 +2,7 @@
 
 mod demo;
 mod serve;
+mod signals;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -40,7 +41,9 @@ macro_rules! say {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let filter = EnvFilter::try_from_env("SEMEL_LOG").unwrap_or_else(|_| EnvFilter::new("warn,semel=info"));
+    // Warnings come first, since a misspelt level reads as a module's name and would hide them all.
+    let wanted = std::env::var("SEMEL_LOG").ok().filter(|filter| !filter.trim().is_empty());
+    let filter = EnvFilter::new(format!("warn,{}", wanted.as_deref().map_or("semel=info", str::trim)));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
@@ -61,7 +64,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("semel: {}", semel_core::error::chain(error.as_ref()));
-            ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<ConfigError>() || error.is::<serve::BadFlag>() { 2 } else { 1 })
         }
     }
 }

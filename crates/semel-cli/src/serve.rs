@@ -1,13 +1,15 @@
 //! `semel serve`.
 
-use std::future::Future;
+use std::fmt::Display;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use anyhow::anyhow;
-use semel_server::config::{Address, HttpUrl};
+use semel_server::config::Address;
 use semel_server::{Config, Credentials, Server};
 
 use crate::say;
+use crate::signals::{OnHangUp, Signals};
 
 const DEFAULT_FILE: &str = "semel.toml";
 
@@ -20,62 +22,70 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// A folder for SQLite, or a postgres:// URL [default: semel-data]
-    // Parsed by hand, since clap would show a bad value and its password.
     #[arg(long, value_name = "DIR|URL", env = "SEMEL_DATABASE", hide_env_values = true)]
     database: Option<String>,
     /// Where /v1 and /in are served [default: 127.0.0.1:8470]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Address>,
-    /// Put a gateway on 127.0.0.1:8471 in front of this API
+    /// Put a gateway in front of this API
     #[arg(long, value_name = "URL")]
-    upstream: Option<HttpUrl>,
+    upstream: Option<String>,
+    /// Where that gateway listens [default: 127.0.0.1:8471]
+    #[arg(long, value_name = "ADDR", requires = "upstream")]
+    gateway_listen: Option<Address>,
+}
+
+/// A flag whose value cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}: {1}")]
+pub struct BadFlag(&'static str, String);
+
+/// For URLs. clap would show a bad value, and with it its password.
+fn parse_quietly<T: FromStr<Err: Display>>(flag: &'static str, value: &str) -> Result<T, BadFlag> {
+    value.parse().map_err(|error: T::Err| BadFlag(flag, error.to_string()))
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let default_file = Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists());
-    let mut config =
-        arguments.config.as_deref().or(default_file).map_or(Ok(Config::default()), Config::load)?;
-    if let Some(database) = arguments.database {
-        config.database =
-            database.parse().map_err(|error| anyhow!("--database or SEMEL_DATABASE: {error}"))?;
-    }
-    config.listen = arguments.listen.unwrap_or(config.listen);
-    if let Some(upstream) = arguments.upstream {
-        config.add_gateway(upstream)?;
-    }
+    let file = arguments.config.as_deref().or_else(|| default_file());
+    let config = settings(file, &arguments)?;
+    let credentials = Credentials::from_environment()?;
     allow_many_connections();
 
-    let server = Server::start(config, Credentials::from_environment()?).await?;
-    let stop = stop_signal()?;
-    say!("Semel {}\n{server}Ready.", env!("CARGO_PKG_VERSION"));
-    stop.await;
-    tracing::info!("draining");
-    // A second signal means "now".
-    tokio::select! {
-        () = server.drain() => {}
-        () = stop_signal()? => {}
-    }
+    // Before the first request can come, so that no signal ends the process without a drain.
+    let mut signals = Signals::listen(OnHangUp::CarryOn)?;
+    let server = tokio::select! {
+        server = Server::start(config, credentials) => server?,
+        () = signals.stop() => return Ok(()),
+    };
+    let file = file.map_or("the defaults".into(), Path::to_string_lossy);
+    say!("Semel {}\n  settings    {file}\n{server}Ready.", env!("CARGO_PKG_VERSION"));
+    signals.stop().await;
+    signals.drain(server).await;
     Ok(())
 }
 
-/// SIGTERM or Ctrl-C, from the moment of this call.
-#[cfg(unix)]
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+/// A file that is there but cannot be read, such as a broken link, must stop the start.
+fn default_file() -> Option<&'static Path> {
+    let file = Path::new(DEFAULT_FILE);
+    let absent = file.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    (!absent).then_some(file)
 }
 
-/// Ctrl-C, from the moment of this call.
-#[cfg(windows)]
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+/// The file's settings, overruled by the flags.
+fn settings(file: Option<&Path>, arguments: &Arguments) -> anyhow::Result<Config> {
+    let mut config = file.map_or(Ok(Config::default()), Config::load)?;
+    if let Some(database) = &arguments.database {
+        config.database = parse_quietly("--database or SEMEL_DATABASE", database)?;
+    }
+    config.listen = arguments.listen.unwrap_or(config.listen);
+    if let Some(upstream) = &arguments.upstream {
+        let upstream = parse_quietly("--upstream", upstream)?;
+        match arguments.gateway_listen {
+            Some(address) => config.add_gateway_on(address, upstream)?,
+            None => config.add_gateway(upstream)?,
+        }
+    }
+    Ok(config)
 }
 
 /// Many systems start a process with room for only 1,024 open files.

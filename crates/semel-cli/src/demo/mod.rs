@@ -3,20 +3,38 @@
 mod shop;
 mod story;
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 
 use semel_server::config::Database;
 use semel_server::{Config, Credentials, Server};
 
 use self::shop::Shop;
 use crate::say;
+use crate::signals::{OnHangUp, Signals};
 
 /// The secret that the sample provider, Semel and the sample handler share.
 const WEBHOOK_SECRET: &str = "whsec_c2VtZWwtZGVtby1ub3QtYS1yZWFsLXNlY3JldA==";
 
 pub async fn run() -> anyhow::Result<()> {
+    // Before there is a folder that a signal could leave behind.
+    let mut signals = Signals::listen(OnHangUp::Stop)?;
     let folder = tempfile::Builder::new().prefix("semel-demo-").tempdir()?;
     let shop = Shop::start()?;
+    // The usual ports, unless something else has them.
+    let server = match start(&shop, folder.path(), [8470, 8471]).await {
+        Ok(server) => server,
+        Err(_) => start(&shop, folder.path(), [0, 0]).await?,
+    };
+
+    say!("Semel is running in front of a sample shop.\n{server}");
+    story::tell(&server, &shop, &folder.path().join("admin.key")).await?;
+    say!("Press Ctrl-C to stop. The demo's data is then deleted.");
+    signals.stop().await;
+    signals.drain(server).await;
+    Ok(folder.close()?)
+}
+
+async fn start(shop: &Shop, folder: &Path, [api, gateway]: [u16; 2]) -> anyhow::Result<Server> {
     // A day's tolerance keeps the printed curl line working for as long as anyone will try it.
     let settings = format!(
         r#"
@@ -34,24 +52,9 @@ pub async fn run() -> anyhow::Result<()> {
         forward   = "http://{shop}/hooks/payments"
         tolerance = "1d"
         "#,
-        api = port_or_any(8470),
-        gateway = port_or_any(8471),
         shop = shop.address,
     );
     let mut config = Config::parse(&settings, "the demo's settings", &|_| None)?;
-    config.database = Database(semel::Location::Sqlite(folder.path().into()));
-    let server = Server::start(config, Credentials::default()).await?;
-    let stop = crate::serve::stop_signal()?;
-
-    say!("Semel is running in front of a sample shop.\n{server}");
-    story::tell(&server, &shop, &folder.path().join("admin.key")).await?;
-    say!("Press Ctrl-C to stop. The demo's data is then deleted.");
-    stop.await;
-    server.drain().await;
-    Ok(folder.close()?)
-}
-
-/// The usual port, unless something else has it.
-fn port_or_any(port: u16) -> u16 {
-    if TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() { port } else { 0 }
+    config.database = Database(semel::Location::Sqlite(folder.into()));
+    Server::start(config, Credentials::default()).await
 }

@@ -55,6 +55,7 @@ impl Config {
 
     /// Reads `text`, which errors call `origin`. `${NAME}` comes from `environment`.
     pub fn parse(text: &str, origin: &str, environment: &Environment) -> Result<Self, ConfigError> {
+        let text = text.trim_start_matches('\u{feff}');
         let error_at = |span: Option<Range<usize>>, message| {
             let line =
                 span.map(|span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
@@ -91,12 +92,14 @@ fn key_on_line(text: &str, offset: usize) -> Option<&str> {
     let start = text.get(..offset)?.rfind('\n').map_or(0, |newline| newline + 1);
     // A space must follow, which tells a key from a stray line of base64.
     let key = text[start..].lines().next()?.split_once("= ")?.0.trim();
-    key.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte)).then_some(key)
+    let plain = key.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.'));
+    (plain && !key.is_empty()).then_some(key)
 }
 
-/// serde quotes a value of the wrong type.
+/// serde quotes a value of the wrong type, and names the Rust type that it wanted.
 fn without_value(message: &str) -> &str {
     match message.rfind(", expected ") {
+        Some(comma) if message[comma..].starts_with(", expected struct ") => "expected a table",
         Some(comma) if message.starts_with("invalid ") => &message[comma + 2..],
         _ => message,
     }
@@ -138,6 +141,14 @@ fn expand_all(value: &mut DeValue<'_>, key: &str, environment: &Environment) -> 
 
 /// Replaces each `${NAME}`. `$${` stands for `${` itself.
 fn expand(mut text: &str, environment: &Environment) -> Result<String, String> {
+    // Taken as it stands, this would be a secret that anyone can guess, or a new, empty database.
+    if text
+        .trim()
+        .strip_prefix('$')
+        .is_some_and(|name| is_variable(name) && name == name.to_ascii_uppercase())
+    {
+        return Err("an environment variable needs braces: write `${NAME}`, not `$NAME`".into());
+    }
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
         expanded.push_str(before);
@@ -149,10 +160,18 @@ fn expand(mut text: &str, environment: &Environment) -> Result<String, String> {
         let (name, rest) =
             after.split_once('}').ok_or("`${` has no closing `}`; write `$${` to mean these characters")?;
         let name = name.trim();
+        if !is_variable(name) {
+            return Err("`${…}` takes only a variable's name; write `$${` to mean these characters".into());
+        }
         expanded.push_str(
             &environment(name).ok_or_else(|| format!("the environment variable {name} is not set"))?,
         );
         text = rest;
     }
     Ok(expanded + text)
+}
+
+fn is_variable(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -1,12 +1,13 @@
 //! `[[gateway]]`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use http::{HeaderName, StatusCode};
 use semel::{ErrorFormat, OnUnknown};
 use serde::Deserialize;
 
-use super::file::Misfit;
+use super::Config;
+use super::file::{ConfigError, Misfit};
 use super::values::{Address, HttpUrl, Interval, Many, Name, Parsed};
 
 /// A gateway's settings. What is absent has the layer's default.
@@ -41,6 +42,14 @@ fn default_address() -> Address {
     Address(SocketAddr::from((Ipv4Addr::LOCALHOST, 8471)))
 }
 
+impl Config {
+    /// Like [`add_gateway`](Self::add_gateway), on an address other than the default one.
+    pub fn add_gateway_on(&mut self, listen: Address, upstream: HttpUrl) -> Result<(), ConfigError> {
+        self.gateways.0.push(Gateway { listen, ..Gateway::in_front_of(upstream) });
+        self.check().map_err(|misfit| ConfigError::new("--upstream", None, misfit.message))
+    }
+}
+
 impl Gateway {
     pub(super) fn in_front_of(upstream: HttpUrl) -> Self {
         Self {
@@ -62,14 +71,14 @@ impl Gateway {
         if self.upstream.0.query().is_some() {
             return Err(Misfit::new("upstream", "the URL cannot have a query string"));
         }
+        if self.is_its_own_upstream() {
+            return Err(Misfit::new("upstream", "this is the gateway's own address; give that of your API"));
+        }
         for (key, patterns) in [("require_key", &self.require_key), ("exclude", &self.exclude)] {
-            let is_path = |Parsed(pattern): &Parsed<String>| {
-                pattern.starts_with(['/', '*']) && !pattern.contains(['?', ' '])
-            };
-            if let Some(index) = patterns.iter().position(|pattern| !is_path(pattern)) {
+            if let Some(index) = patterns.iter().position(|Parsed(pattern)| !is_path_pattern(pattern)) {
                 return Err(Misfit::new(
                     format!("{key}[{index}]"),
-                    "expected a path without a query, such as \"/payments/*\"",
+                    "expected one path without a query, with `*` for any part that varies, such as \"/payments/*\"",
                 ));
             }
         }
@@ -81,6 +90,25 @@ impl Gateway {
             None => Ok(()),
         }
     }
+
+    /// Each request would go round until no connection was left.
+    fn is_its_own_upstream(&self) -> bool {
+        let (Address(listen), HttpUrl(upstream)) = (self.listen, &self.upstream);
+        let host = match upstream.host().unwrap_or_default() {
+            "localhost" => Some(IpAddr::from(Ipv4Addr::LOCALHOST)),
+            host => host.trim_matches(['[', ']']).parse().ok(),
+        };
+        let everywhere = |host: IpAddr| listen.ip().is_unspecified() && host.is_ipv4() == listen.is_ipv4();
+        upstream.port_u16() == Some(listen.port())
+            && host.is_some_and(|host| host == listen.ip() || host.is_loopback() && everywhere(host))
+    }
+}
+
+/// A router's `{id}`, `:id` or `<id>`, a regular expression, or several paths in one text would
+/// match no request, and so protect nothing without a word.
+fn is_path_pattern(pattern: &str) -> bool {
+    let foreign = ["?", "#", " ", "{", "<", "/:", "/[", "/.*", ",/", ";/", "|"];
+    pattern.starts_with(['/', '*']) && !foreign.iter().any(|syntax| pattern.contains(syntax))
 }
 
 /// How a gateway learns whose key a request has.

@@ -83,6 +83,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
                 Ok(vec![T::deserialize(text.into_deserializer())?])
             }
 
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(number.into_deserializer())?])
+            }
+
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Vec<T>, A::Error> {
                 Ok(vec![T::deserialize(MapAccessDeserializer::new(map))?])
             }
@@ -115,6 +119,9 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if duration::has_unclear_separator(text) {
+            return Err("write the number without a comma or a thousands separator, such as \"1500KiB\"");
+        }
         let bytes =
             text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
         bytes
@@ -165,20 +172,28 @@ impl FromStr for Database {
         match scheme.as_deref() {
             Some("postgres" | "postgresql") => Ok(Self(Location::Postgres(text.into()))),
             // A misspelt URL must not become a folder, and with it a new, empty database.
-            _ if text.is_empty()
-                || text.contains("://")
-                || text.contains("dbname=")
-                || scheme.as_deref() == Some("sqlite") =>
-            {
+            _ if text.is_empty() || resembles_connection_string(text) => {
                 Err("expected a folder for SQLite, or a URL that starts with postgres://")
+            }
+            _ if text.starts_with('~') => {
+                Err("`~` is not expanded; write the whole path, or `${HOME}` in the file")
             }
             _ => Ok(Self(Location::Sqlite(text.into()))),
         }
     }
 }
 
+fn resembles_connection_string(text: &str) -> bool {
+    let start = text.split(['/', '\\']).next().unwrap_or_default();
+    // A colon further in than a drive letter's belongs to a scheme, a port or a password.
+    start.rfind(':').is_some_and(|colon| colon > 1)
+        || start.contains(['=', '@'])
+        || text.starts_with("postgres") && text.contains("//")
+        || text.contains("://")
+}
+
 /// An `http` or `https` URL.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct HttpUrl(pub Uri);
 
 impl HttpUrl {
@@ -211,6 +226,12 @@ impl fmt::Display for HttpUrl {
         let (scheme, host) =
             (self.0.scheme_str().unwrap_or_default(), self.0.authority().map_or("", |host| host.as_str()));
         write!(f, "{scheme}://{host}{}", self.0.path().trim_end_matches('/'))
+    }
+}
+
+impl fmt::Debug for HttpUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "HttpUrl({self})")
     }
 }
 

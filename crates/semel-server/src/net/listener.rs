@@ -31,6 +31,8 @@ const BACKLOG: u32 = 4096;
 /// How many connections over the cap are told so at a time. Further ones are just closed.
 const REFUSALS: usize = 64;
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
+/// How long a stopping listener waits for a connection's first request.
+const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// The client's address, as a request extension.
 #[derive(Clone, Copy, Debug)]
@@ -165,10 +167,9 @@ async fn converse<S, B>(
         }
     }
     connection.as_mut().graceful_shutdown();
-    if was_used || asked.load(Relaxed) {
+    // A first request may be half-way in. If it starts now, it is answered like any other.
+    if timeout(LAST_CALL, &mut connection).await.is_err() && (was_used || asked.load(Relaxed)) {
         let _closed = connection.await;
-    } else {
-        let _closed = timeout(REFUSAL_TIME, connection).await;
     }
 }
 
