@@ -1,15 +1,14 @@
 //! The `semel` command.
 
 mod demo;
+mod log;
 mod serve;
 mod signals;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use semel_server::config::ConfigError;
-use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -41,14 +40,7 @@ macro_rules! say {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // Warnings come first, since a misspelt level reads as a module's name and would hide them all.
-    let wanted = std::env::var("SEMEL_LOG").ok().filter(|filter| !filter.trim().is_empty());
-    let filter = EnvFilter::new(format!("warn,{}", wanted.as_deref().map_or("semel=info", str::trim)));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false);
-    logs.with_ansi(std::io::stderr().is_terminal()).with_target(false).init();
+    log::start();
 
     let run = || {
         let runtime = tokio::runtime::Runtime::new()?;

@@ -72,6 +72,17 @@ async fn a_bad_flag_is_named_without_its_password() {
 }
 
 #[tokio::test]
+async fn a_database_that_is_not_there_is_reported_without_its_passwords() {
+    let folder = tempfile::tempdir().unwrap();
+    let url =
+        format!("postgres:///semel?host={}&password=hunter2&sslpassword=hunter2", folder.path().display());
+    let mut command = serve_in(folder.path());
+    command.env("SEMEL_MASTER_KEY", Node::MASTER_KEY).env("SEMEL_ADMIN_KEY", Node::ADMIN_KEY);
+    let message = refusal(command.env("SEMEL_DATABASE", url), 1).await;
+    assert!(message.contains("cannot open the database") && !message.contains("hunter2"), "{message}");
+}
+
+#[tokio::test]
 async fn a_port_in_use_is_named_and_nothing_is_created() {
     let (folder, holder) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (taken, upstream) = (holder.local_addr().unwrap().to_string(), Mock::answering(200).await);
