@@ -1,0 +1,51 @@
+"""The ways into Semel: the settings for each, and the request that it is loaded with."""
+
+import hmac
+from dataclasses import dataclass
+from string import Template
+
+from .load import ID, Post, kibibyte_of_json
+
+SOURCE = "bench"
+SECRET = "a secret for the benchmark"
+
+
+@dataclass(frozen=True)
+class Door:
+    # The label of its address in Semel's start-up text.
+    listener: str
+    # A config file, in which `$upstream` stands for the URL of the API or handler.
+    settings: str
+    post: Post
+
+    def config(self, upstream_url: str) -> str:
+        return Template(self.settings).substitute(upstream=upstream_url)
+
+
+def event(**fields: object) -> Post:
+    """The signature covers only the body, so wrk can send one event under many ids."""
+    body = kibibyte_of_json(**fields)
+    signature = hmac.new(SECRET.encode(), body.encode(), "sha256").hexdigest()
+    return Post(f"/in/{SOURCE}", {"X-Event-Id": ID, "X-Signature": signature}, body)
+
+
+_GATEWAY = """
+[[gateway]]
+listen = "127.0.0.1:0"
+upstream = "$upstream"
+"""
+
+_INBOX = f"""
+[[source]]
+name = "{SOURCE}"
+provider = "hmac"
+secrets = ["{SECRET}"]
+signature_header = "X-Signature"
+id_header = "X-Event-Id"
+forward = "$upstream"
+"""
+
+KEYED = Door("gateway", _GATEWAY, Post("/orders", {"Idempotency-Key": ID}, kibibyte_of_json()))
+UNKEYED = Door("gateway", _GATEWAY, Post("/orders", {}, kibibyte_of_json()))
+INBOX = Door("api", _INBOX, event())
+ORDERED_INBOX = Door("api", _INBOX + 'order = { entity = ["/entity"], time = "/time" }', event())
