@@ -16,7 +16,9 @@ pub struct PathRules {
 impl PathRules {
     /// Writes to matching paths must have a key.
     pub fn require(&mut self, pattern: &str) {
-        self.required.extend(expand(&normalize(pattern)));
+        // A leading `*` may stand for nothing, so it does not get the slash that starts a path.
+        let normalized = normalize(pattern);
+        self.required.extend(expand(if pattern.starts_with('*') { &normalized[1..] } else { &normalized }));
     }
 
     /// Writes to matching paths pass as if they had no key. This wins over [`require`](Self::require).

@@ -103,6 +103,9 @@ impl Upstream {
             tracing::warn!(error = chain(&error), "the upstream did not answer");
             if error.is_connect() {
                 (Problem::new(Code::UpstreamUnreachable, "The upstream cannot be reached. The request was not sent."), NoAnswer::NotSent)
+            } else if was_turned_away(&error) {
+                let message = "The upstream turned the request away without processing it.";
+                (Problem::new(Code::UpstreamUnreachable, message), NoAnswer::NotSent)
             } else {
                 let message = "The connection to the upstream broke before it answered. The request may have taken effect.";
                 (Problem::new(Code::UpstreamBroken, message), NoAnswer::Lost)
@@ -134,6 +137,16 @@ impl Upstream {
         }
         Uri::from_parts(target).ok()
     }
+}
+
+/// Whether an HTTP/2 upstream has vouched that it did not process the request (RFC 9113, 8.7), as
+/// servers do when they retire a connection. `h2` fails only the streams that a GOAWAY leaves out.
+fn was_turned_away(error: &(dyn std::error::Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |error| error.source());
+    causes.find_map(|cause| cause.downcast_ref::<h2::Error>()).is_some_and(|error| {
+        let reason = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+        error.is_remote() && error.reason() == Some(reason)
+    })
 }
 
 /// Makes a client's headers fit for the next hop, in either HTTP version.

@@ -65,18 +65,25 @@ impl ForwardAuth {
         Err(Problem::new(Code::IdempotencyUnavailable, message).to_response(self.errors, &request_id))
     }
 
-    /// A GET with the caller's headers, but for those that describe the body.
+    /// A GET with the caller's headers, but for those about the body and the resource. The app would
+    /// hold a condition against its own route, and answer 304 or 412.
     async fn ask(&self, mut head: Parts) -> Result<Response<Bytes>, tower::BoxError> {
         prepare_headers(&mut head);
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         head.headers.insert("x-forwarded-method", HeaderValue::from_str(head.method.as_str())?);
-        head.headers.insert("x-forwarded-uri", HeaderValue::from_str(target)?);
+        head.headers.insert("x-forwarded-uri", HeaderValue::from_bytes(target.as_bytes())?);
         for name in [
             header::HOST,
             header::CONTENT_LENGTH,
             header::CONTENT_TYPE,
             header::CONTENT_ENCODING,
             header::EXPECT,
+            header::IF_MATCH,
+            header::IF_NONE_MATCH,
+            header::IF_MODIFIED_SINCE,
+            header::IF_UNMODIFIED_SINCE,
+            header::IF_RANGE,
+            header::RANGE,
             IDEMPOTENCY_KEY,
         ] {
             head.headers.remove(name);

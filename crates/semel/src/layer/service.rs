@@ -5,12 +5,13 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{HeaderValue, Request, Response, header};
-use semel_core::headers::{self, REQUEST_ID};
+use http::{HeaderMap, HeaderValue, Request, Response, header};
+use semel_core::headers::{self, IDEMPOTENCY_KEY, REQUEST_ID};
 use semel_core::idempotency::{self, Fingerprint, Key};
 use semel_store::ledger::{Claim, Lease};
 use tokio::sync::oneshot;
 use tower::Service;
+use tracing::Instrument;
 
 use super::run::Door;
 use crate::{Body, Code, Problem};
@@ -60,7 +61,7 @@ where
             };
             let (reply, response) = oneshot::channel();
             let request_id = Arc::clone(&claim.request_id);
-            door.tasks.spawn(Arc::clone(&door).serve(claim, inner, request, reply));
+            door.tasks.spawn(Arc::clone(&door).serve(claim, inner, request, reply).in_current_span());
             response.await.unwrap_or_else(|_| {
                 Ok(door
                     .refusal(&Problem::new(Code::InternalError, "The request's task was lost."), &request_id))
@@ -95,7 +96,9 @@ impl Door {
         let settings = &self.settings;
         let (mut head, body) = request.into_parts();
         let request_id = headers::request_id(&head.headers);
-        head.headers.extend(HeaderValue::from_str(&request_id).map(|id| (REQUEST_ID, id)));
+        if let Ok(request_id) = HeaderValue::from_str(&request_id) {
+            head.headers.insert(REQUEST_ID, request_id);
+        }
         let caller = settings.caller(&key, &head, &request_id).await?;
         let (body, trailers) = self.buffers.read_request(body).await.map_err(|unread| {
             unread.into_problem(Code::IdempotencyUnavailable).to_response(settings.errors, &request_id)
@@ -104,6 +107,7 @@ impl Door {
         // A retry may not understand the first caller's compression, and a tunnel has no replay.
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         head.headers.remove(header::UPGRADE);
+        keep_end_to_end(&mut head.headers);
         let claim = Claim {
             lease: Lease::new(&settings.store, Arc::clone(&self.owner), &key, &caller, settings.terms),
             door: Arc::clone(&settings.name),
@@ -114,4 +118,15 @@ impl Door {
         };
         Ok((claim, Request::from_parts(head, Body::whole(body, trailers))))
     }
+}
+
+/// A proxy removes the headers that `Connection` names, so it must name none that the layer relies on.
+fn keep_end_to_end(headers: &mut HeaderMap) {
+    let needed = [IDEMPOTENCY_KEY, REQUEST_ID, header::ACCEPT_ENCODING];
+    let others: Vec<_> = headers::items(headers, header::CONNECTION)
+        .filter(|name| !needed.iter().any(|needed| needed == name))
+        .filter_map(|name| HeaderValue::from_str(name).ok())
+        .collect();
+    headers.remove(header::CONNECTION);
+    headers.extend(others.into_iter().map(|name| (header::CONNECTION, name)));
 }
