@@ -1,0 +1,5 @@
+//! Tests of the pure rules.
+
+#![allow(clippy::unwrap_used, reason = "a failure should fail the test")]
+
+mod idempotency;

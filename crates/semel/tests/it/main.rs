@@ -1,0 +1,5 @@
+//! Tests of the library, on both engines.
+
+#![allow(clippy::unwrap_used, reason = "a failure should fail the test")]
+
+mod layer;
