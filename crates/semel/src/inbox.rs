@@ -31,7 +31,7 @@ pub struct Source {
 
 /// What an authentic request turned out to be.
 enum Received {
-    Event(Box<NewEvent>),
+    Event { event: Box<NewEvent>, empty_answer: bool },
     Handshake(String),
 }
 
@@ -80,15 +80,9 @@ impl Source {
             Some((State::of_event(version, json, merge), text))
         });
         let source = Arc::clone(&self.name);
-        Ok(Received::Event(Box::new(NewEvent {
-            source,
-            event_id,
-            valid_for,
-            headers,
-            body,
-            position,
-            state,
-        })))
+        let empty_answer = provider.wants_empty_answer(&event);
+        let event = Box::new(NewEvent { source, event_id, valid_for, headers, body, position, state });
+        Ok(Received::Event { event, empty_answer })
     }
 }
 
@@ -149,7 +143,9 @@ impl Inbox {
             source.examine(head.headers, body)
         };
         match received {
-            Ok(Received::Event(event)) => self.accept(Accept::new(&self.store, *event)).await,
+            Ok(Received::Event { event, empty_answer }) => {
+                self.accept(Accept::new(&self.store, *event), empty_answer).await
+            }
             Ok(Received::Handshake(answer)) => Ok(success("text/plain; charset=utf-8", answer)),
             Err(refusal) => {
                 Err(Problem::new(Code::InvalidSignature, format!("The webhook was refused: {refusal}.")))
@@ -157,7 +153,7 @@ impl Inbox {
         }
     }
 
-    async fn accept(&self, accept: Accept) -> Result<Response<Bytes>, Problem> {
+    async fn accept(&self, accept: Accept, empty_answer: bool) -> Result<Response<Bytes>, Problem> {
         let mut patience = Patience::lasting(WAIT_FOR_TWIN);
         let (id, duplicate) = loop {
             // A commit in doubt is a 503 too: the provider's retry is a duplicate if it landed.
@@ -173,8 +169,11 @@ impl Inbox {
                 Accepted::Busy => return Err(unavailable(&semel_store::Fault::TimedOut)),
             }
         };
-        let mut response =
-            success("application/json", format!(r#"{{"id":"{}"}}"#, Prefix::INBOX_EVENT.format(id)));
+        let mut response = if empty_answer {
+            Response::default()
+        } else {
+            success("application/json", format!(r#"{{"id":"{}"}}"#, Prefix::INBOX_EVENT.format(id)))
+        };
         if duplicate {
             response.headers_mut().insert(IDEMPOTENCY_REPLAY, HeaderValue::from_static("true"));
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use http::{HeaderMap, header};
+use http::HeaderMap;
 
 use super::{EventTime, json};
 use crate::headers;
@@ -27,16 +27,16 @@ impl<'a> Event<'a> {
 
     /// The text that should be JSON: the body or, in a form, its `payload` field, which is where
     /// GitHub and Slack put it.
+    ///
+    /// The bytes decide, because `Content-Type` is not signed. Otherwise a captured JSON event could
+    /// be sent again as a form, and a `&payload=` inside one of its strings would give it a new id.
     pub fn json(&self) -> Option<&str> {
         let read = || {
-            let content_type = self.header(header::CONTENT_TYPE.as_str()).unwrap_or_default();
-            let is_form = content_type.to_ascii_lowercase().starts_with("application/x-www-form-urlencoded");
-            let payload =
-                is_form.then(|| form_urlencoded::parse(self.body).find(|(name, _)| name == "payload"));
-            match payload.flatten() {
-                Some((_, payload)) => Some(payload),
-                None => Some(std::str::from_utf8(self.body).ok()?.trim_start_matches('\u{feff}').into()),
+            let text = std::str::from_utf8(self.body).ok()?.trim_start_matches('\u{feff}');
+            if text.trim_start().starts_with(['{', '[']) {
+                return Some(text.into());
             }
+            form_urlencoded::parse(self.body).find_map(|(name, value)| (name == "payload").then_some(value))
         };
         self.json.get_or_init(read).as_deref()
     }

@@ -17,7 +17,7 @@ impl EventTime {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let Ok(number) = text.parse::<Decimal>().or_else(|_| Decimal::from_scientific(text)) else {
-            return text.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok().map(Self);
+            return Self::parse_rfc3339(text);
         };
         let nanos_per_unit = match number.abs().to_u64()? {
             0..100_000_000_000 => 1_000_000_000,
@@ -26,6 +26,16 @@ impl EventTime {
             _ => 1,
         };
         number.checked_mul(Decimal::from(nanos_per_unit))?.to_i64().map(Self)
+    }
+
+    /// RFC 3339 allows a fraction of any length, and jiff reads nine digits at most.
+    fn parse_rfc3339(text: &str) -> Option<Self> {
+        let mut text = text.to_owned();
+        if let Some(start) = text.find('.').map(|dot| dot + 1) {
+            let digits = text[start..].bytes().take_while(u8::is_ascii_digit).count();
+            text.drain(start + digits.min(9)..start + digits);
+        }
+        text.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok().map(Self)
     }
 }
 

@@ -17,9 +17,9 @@ const OBJECTS: [&str; 7] =
 #[derive(Debug)]
 pub(super) struct GitHub;
 
-/// The kind and id of the object that the event is about.
-fn subject(event: &Event<'_>) -> Option<(&'static str, String)> {
-    OBJECTS.into_iter().find_map(|object| Some((object, event.field(&format!("/{object}/id"))?)))
+/// The kind and id of each object in the event. The event is about the first.
+fn objects(event: &Event<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    OBJECTS.into_iter().filter_map(|object| Some((object, event.field(&format!("/{object}/id"))?)))
 }
 
 impl Provider for GitHub {
@@ -38,12 +38,16 @@ impl Provider for GitHub {
         event.header("x-github-delivery").map(str::to_owned)
     }
 
-    /// Ids are unique only within a kind of object.
+    /// Ids are unique only within a kind of object, and each kind has its own kind of comment.
     fn entity(&self, event: &Event<'_>) -> Option<String> {
-        subject(event).map(|(object, id)| format!("{object}:{id}"))
+        let mut objects = objects(event);
+        Some(match objects.next()? {
+            ("comment", id) => format!("{}_comment:{id}", objects.next().map_or("commit", |(kind, _)| kind)),
+            (kind, id) => format!("{kind}:{id}"),
+        })
     }
 
     fn time(&self, event: &Event<'_>) -> Option<EventTime> {
-        event.time(&[&format!("/{}/updated_at", subject(event)?.0)])
+        event.time(&[&format!("/{}/updated_at", objects(event).next()?.0)])
     }
 }

@@ -96,6 +96,11 @@ pub trait Provider: std::fmt::Debug + Send + Sync {
         None
     }
 
+    /// Whether the answer must have no body, since the sender would act on one.
+    fn wants_empty_answer(&self, _event: &Event<'_>) -> bool {
+        false
+    }
+
     /// What the event is about.
     fn entity(&self, _event: &Event<'_>) -> Option<String> {
         None

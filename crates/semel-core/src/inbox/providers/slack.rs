@@ -34,6 +34,12 @@ impl Provider for Slack {
         (event.field("/type")? == "url_verification").then(|| event.field("/challenge"))?
     }
 
+    /// Commands and interactions have no id. Slack takes a body in their answer for a reply to the
+    /// user, or for what to do with a dialog.
+    fn wants_empty_answer(&self, event: &Event<'_>) -> bool {
+        self.event_id(event).is_none()
+    }
+
     /// A message. An edit or a deletion has a `ts` of its own, and names the message's elsewhere.
     fn entity(&self, event: &Event<'_>) -> Option<String> {
         let message = event.first_field(&["/event/message/ts", "/event/deleted_ts", "/event/ts"])?;
