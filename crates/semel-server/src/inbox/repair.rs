@@ -12,8 +12,9 @@ use super::events::{self, Selection};
 use super::source_of;
 use crate::api::{Call, Effect, Nothing, Reply, not_found};
 
-/// The most events that one call changes, so that its transaction stays short.
-const BULK: usize = 5000;
+/// The most events that one call changes. Its transaction has a time limit, and on SQLite every
+/// other write waits for it.
+const BULK: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {

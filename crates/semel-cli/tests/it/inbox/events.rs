@@ -109,15 +109,15 @@ async fn a_large_set_takes_a_cursor(engine: Engine) {
     let rig = Rig::start(engine, "rate_limit = '1/h'").await;
     rig.reaches(&rig.accept(Webhook::plain("first")).await, "done").await;
     let accept = async |n| drop(rig.accept(Webhook::plain(&format!("e{n}"))).await);
-    stream::iter(0..5001).for_each_concurrent(32, &accept).await;
+    stream::iter(0..1001).for_each_concurrent(32, &accept).await;
 
     for (action, status) in [("events/discard", "pending"), ("events/retry", "discarded")] {
         let first = rig.post(action, json!({ "status": status })).await.expect(200);
-        assert_eq!(first["count"], 5000);
+        assert_eq!(first["count"], 1000);
         let rest = json!({ "status": status, "starting_after": first["next_cursor"].as_str().unwrap() });
         assert_eq!(rig.post(action, rest).await.expect(200), json!({ "count": 1, "next_cursor": null }));
     }
-    assert_eq!(rig.database.rows("jobs").await, 5001);
+    assert_eq!(rig.database.rows("jobs").await, 1001);
 }
 
 async fn a_bad_call_changes_nothing(engine: Engine) {
