@@ -3,6 +3,7 @@
 //! Nothing here does I/O, speaks SQL or needs a runtime. A rule that depends on the time takes it
 //! as an argument.
 
+pub mod address;
 pub mod digest;
 pub mod duration;
 pub mod error;
@@ -11,6 +12,7 @@ mod id;
 pub mod idempotency;
 pub mod inbox;
 pub mod page;
+pub mod permission;
 pub mod queue;
 mod time;
 mod word;

@@ -15,12 +15,12 @@ use crate::api::{Call, Effect, Outcome, Reply, Routes, not_found};
 
 const WHAT: &str = "idempotency key";
 
-pub(crate) fn routes(routes: Routes) -> Routes {
-    routes.read("/v1/idempotency-keys", list).read("/v1/idempotency-keys/{id}", show).write(
-        Method::POST,
-        "/v1/idempotency-keys/{id}/resolve",
-        resolve,
-    )
+pub(crate) fn lookup_routes(routes: Routes) -> Routes {
+    routes.read("/v1/idempotency-keys", list).read("/v1/idempotency-keys/{id}", show)
+}
+
+pub(crate) fn repair_routes(routes: Routes) -> Routes {
+    routes.write(Method::POST, "/v1/idempotency-keys/{id}/resolve", resolve)
 }
 
 fn to_wire(key: KeyInfo) -> Value {

@@ -3,6 +3,7 @@
 //! Each feature is a folder that owns its routes and its job handler. None of them commits or
 //! retries by itself: that is the business of `semel` and `semel-store`.
 
+mod accounts;
 mod api;
 mod app;
 pub mod config;
@@ -11,8 +12,11 @@ mod gateway;
 mod inbox;
 mod keys;
 pub mod net;
+mod schema;
 mod server;
+mod webhooks;
 
+pub use api::route_table;
 pub use config::Config;
 pub use credentials::Credentials;
 pub use server::Server;

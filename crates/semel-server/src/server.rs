@@ -9,19 +9,20 @@ use anyhow::Context;
 use axum::Router;
 use axum::routing::get;
 use http::{HeaderMap, StatusCode};
-use secrecy::ExposeSecret;
 use semel::buffer::Buffers;
 use semel::{Code, Options, Problem, Retention, Store, Worker};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::api::{self, Routes};
+use crate::accounts::Directory;
+use crate::api;
 use crate::app::App;
 use crate::config::Address;
 use crate::inbox::{self, Forwarder, Sources};
 use crate::net::{Listener, ListenerLimits};
-use crate::{Config, Credentials, credentials, gateway, keys};
+use crate::webhooks::{Deliverer, FanOut, Outbound};
+use crate::{Config, Credentials, credentials, gateway, schema};
 
 /// A running server. Its [`Display`](fmt::Display) form says where everything is.
 #[derive(Debug)]
@@ -72,8 +73,7 @@ impl Server {
         let services =
             app.config.gateways.iter().map(|settings| gateway::build(&app.store, &app.config, settings));
         let services = services.collect::<anyhow::Result<Vec<_>>>()?;
-        let forwarder =
-            Worker::new(app.store.clone(), Forwarder::new(&app)?).lease(app.config.idempotency.lease.0);
+        let forwarder = Forwarder::new(&app)?;
 
         let server = Self {
             address: main.address(),
@@ -85,7 +85,9 @@ impl Server {
             key_files,
         };
         let (work, doors) = (&server.work, &server.doors);
-        work.tasks.spawn(forwarder.run(work.stop.clone().cancelled_owned()));
+        server.start_worker(forwarder);
+        server.start_worker(Deliverer::new(&server.app));
+        server.start_worker(FanOut);
         for (listener, (layer, service)) in gateways.into_iter().zip(services) {
             let serving = listener.serve(service, work.stop.clone());
             work.tasks.spawn(async move {
@@ -94,7 +96,7 @@ impl Server {
                 layer.drained().await;
             });
         }
-        let api = inbox::routes(keys::routes(Routes::default())).into_router(Arc::clone(&server.app));
+        let api = api::routes().into_router(Arc::clone(&server.app));
         let routers = match own_inbox {
             Some(listener) => vec![(main, api), (listener, inbox::door(&server.app))],
             None => vec![(main, api.merge(inbox::door(&server.app)))],
@@ -103,6 +105,11 @@ impl Server {
             doors.tasks.spawn(listener.serve(with_health(router, work.stop.clone()), doors.stop.clone()));
         }
         Ok(server)
+    }
+
+    fn start_worker(&self, handler: impl semel::worker::Handler) {
+        let worker = Worker::new(self.app.store.clone(), handler).lease(self.app.config.idempotency.lease.0);
+        self.work.tasks.spawn(worker.run(self.work.stop.clone().cancelled_owned()));
     }
 
     /// Where `/v1` is served.
@@ -120,6 +127,7 @@ impl Server {
         let finish = async {
             self.work.finish().await;
             self.doors.finish().await;
+            self.app.calls.drained().await;
             self.app.store.close().await;
         };
         if timeout_at(Instant::now() + self.app.config.drain.0, finish).await.is_err() {
@@ -141,7 +149,12 @@ async fn open(
         Retention { event_ids: config.retention.event_ids.0, history: config.retention.history.0 };
     let store = Store::open(
         location,
-        Options { master_key: credentials.master_key, retention, ..Options::default() },
+        Options {
+            master_key: credentials.master_key,
+            retention,
+            schema: Some(schema::SCHEMA),
+            ..Options::default()
+        },
     )
     .await?;
     let admin_key = match &admin_file {
@@ -149,7 +162,9 @@ async fn open(
         None => credentials.admin_key.context("there is no admin key")?,
     };
     let app = App {
-        admin_key: api::token_digest(&store, admin_key.expose_secret()),
+        directory: Directory::open(&store, &admin_key).await?,
+        outbound: Outbound::new(&config)?,
+        calls: api::layer_for_calls(&store, &config),
         sources: Sources::new(&config)?,
         buffers: Buffers::new(config.limits.buffers(config.limits.keyed_request)),
         store,

@@ -104,7 +104,16 @@ impl Buffers {
         &self,
         body: B,
     ) -> Result<(Bytes, HeaderMap), Unread> {
-        let Limits { request: limit, timeout, .. } = self.0.limits;
+        self.read_request_up_to(self.0.limits.request, body).await
+    }
+
+    /// Like [`read_request`](Self::read_request), for a route with a limit of its own.
+    pub async fn read_request_up_to<B: http_body::Body<Data = Bytes>>(
+        &self,
+        limit: usize,
+        body: B,
+    ) -> Result<(Bytes, HeaderMap), Unread> {
+        let timeout = self.0.limits.timeout;
         let announced = body.size_hint().lower();
         if announced > limit as u64 {
             return Err(Unread::TooLarge(limit));

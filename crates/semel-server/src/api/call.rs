@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::Uri;
+use http::{Method, Uri};
 use semel::{Code, Problem};
-use semel_core::error::chain;
 use semel_core::page::PageRequest;
 use semel_core::{Id, Prefix};
 use semel_store::sql::{self, Tx};
 use serde::de::DeserializeOwned;
 
-use super::auth::Principal;
-use super::not_found;
+use super::{not_found, store_unavailable};
+use crate::accounts::{Principal, Realm};
 use crate::app::App;
 
 const PAGING: [&str; 3] = ["limit", "starting_after", "ending_before"];
@@ -22,7 +21,10 @@ const PAGING: [&str; 3] = ["limit", "starting_after", "ending_before"];
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub app: Arc<App>,
-    pub principal: Principal,
+    pub principal: Arc<Principal>,
+    pub(super) realm: Realm,
+    pub(super) request_id: Arc<str>,
+    pub(super) method: Method,
     pub(super) uri: Uri,
     pub(super) path: Vec<(String, String)>,
     pub(super) body: Bytes,
@@ -46,7 +48,12 @@ impl Call {
 
     /// Refuses any query parameter.
     pub(crate) fn no_query(&self) -> Result<(), Problem> {
-        parse_query::<Nothing>(self.uri.query().unwrap_or_default()).map(drop)
+        self.query::<Nothing>().map(drop)
+    }
+
+    /// The query parameters.
+    pub(crate) fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        parse_query(self.uri.query().unwrap_or_default())
     }
 
     /// The filters and the page that a list is asked for.
@@ -88,10 +95,8 @@ impl Call {
         work: impl for<'t> FnOnce(&'t mut Tx, &'t Self) -> BoxFuture<'t, sql::Result<T>> + Send + 'static,
     ) -> Result<T, Problem> {
         let call = self.clone();
-        self.app.store.read(|tx| Box::pin(async move { work(tx, &call).await })).await.map_err(|fault| {
-            tracing::warn!(error = chain(&fault), "could not read from the store");
-            Problem::new(Code::ServiceUnavailable, "The store is unavailable. Retry the request.")
-        })
+        let read = self.app.store.read(|tx| Box::pin(async move { work(tx, &call).await }));
+        read.await.map_err(|fault| store_unavailable(&fault))
     }
 }
 

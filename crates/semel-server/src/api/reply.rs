@@ -23,6 +23,15 @@ impl Reply {
         Self::json(StatusCode::OK, body)
     }
 
+    /// 201 with a JSON body.
+    pub(crate) fn created(body: &impl Serialize) -> Self {
+        Self::json(StatusCode::CREATED, body)
+    }
+
+    pub(crate) fn no_content() -> Self {
+        Self { status: StatusCode::NO_CONTENT, body: None, resource_id: None }
+    }
+
     pub(crate) fn json(status: StatusCode, body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).expect("wire types have only strings for keys");
         Self { status, body: Some(body.into()), resource_id: None }
@@ -56,3 +65,21 @@ pub(crate) fn not_found(what: &str) -> Problem {
 pub(crate) fn refuse(problem: &Problem, request: &http::HeaderMap) -> axum::response::Response {
     problem.to_response(ErrorFormat::Bird, &headers::request_id(request)).map(axum::body::Body::from)
 }
+
+/// The answer when a read fails.
+pub(crate) fn store_unavailable(fault: &semel_store::Fault) -> Problem {
+    tracing::warn!(error = semel_core::error::chain(fault), "could not read from the store");
+    Problem::new(Code::ServiceUnavailable, "The store is unavailable. Nothing was run; retry.")
+}
+
+/// `?` for the inner result of work on a transaction, where the outer one says whether the store
+/// failed and the inner one whether the request is refused.
+macro_rules! refuse_unless {
+    ($result:expr) => {
+        match $result {
+            Ok(value) => value,
+            Err(problem) => return Ok(Err(problem)),
+        }
+    };
+}
+pub(crate) use refuse_unless;

@@ -7,80 +7,161 @@ use axum::Router;
 use axum::extract::{FromRequestParts, RawPathParams, Request, State};
 use axum::routing::{MethodFilter, on};
 use bytes::Bytes;
-use http::request::Parts;
-use http::{HeaderValue, Method, Response};
+use http::{HeaderMap, HeaderValue, Method, Response};
 use semel::{Code, Problem};
 use semel_core::headers::{self, REQUEST_ID};
 use semel_core::idempotency::Key;
+use semel_core::permission::{Area, Permission};
 
-use super::auth::Principal;
 use super::reply::render;
-use super::{Call, Effect, Outcome, write};
+use super::{Call, Effect, Outcome, calling, write};
+use crate::accounts::Realm;
 use crate::app::App;
+use crate::config::{Limits, Size};
 
 /// The routes of `/v1`.
-#[derive(Default)]
-pub(crate) struct Routes(Router<Arc<App>>);
+pub(crate) struct Routes {
+    router: Router<Arc<App>>,
+    pub(super) table: Vec<(Method, &'static str)>,
+    /// What the routes that are being added ask of a request.
+    rules: Rules,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
+    realm: Realm,
+    area: Option<Area>,
+    largest_body: fn(&Limits) -> Size,
+}
+
+impl Default for Routes {
+    fn default() -> Self {
+        let rules = Rules { realm: Realm::Staff, area: None, largest_body: |limits| limits.keyed_request };
+        Self { router: Router::new(), table: Vec::new(), rules }
+    }
+}
 
 impl Routes {
+    /// Adds routes that act in `realm`, and that a narrowed key needs `area` for.
+    pub(crate) fn group(self, realm: Realm, area: Option<Area>, add: fn(Self) -> Self) -> Self {
+        add(Self { rules: Rules { realm, area, ..Self::default().rules }, ..self })
+    }
+
+    /// Sets the limit on bodies for the rest of the group.
+    pub(crate) fn largest_body(self, largest_body: fn(&Limits) -> Size) -> Self {
+        Self { rules: Rules { largest_body, ..self.rules }, ..self }
+    }
+
     /// Adds a GET route.
-    pub(crate) fn read<F>(self, path: &str, route: fn(Call) -> F) -> Self
+    pub(crate) fn read<F>(self, path: &'static str, route: fn(Call) -> F) -> Self
     where
         F: Future<Output = Outcome> + Send + 'static,
     {
-        self.add(Method::GET, path, move |call, _, _, request_id| async move {
-            Ok(render(route(call).await, &request_id))
-        })
+        self.add(Method::GET, path, move |call, _| async move { Ok(render(Ok(route(call).await?), "")) })
     }
 
     /// Adds a write route. It may be called more than once for a request, and only checks and
     /// prepares: what it returns is committed together with the key and the answer, or not at all.
-    pub(crate) fn write<F>(self, method: Method, path: &str, route: fn(Call) -> F) -> Self
+    pub(crate) fn write<F>(self, method: Method, path: &'static str, route: fn(Call) -> F) -> Self
     where
         F: Future<Output = Result<Effect, Problem>> + Send + 'static,
     {
-        self.add(method, path, move |mut call, head, body, request_id| async move {
-            let key = Key::from_headers(&head.headers)?;
-            let body = call.app.buffers.read_request(body).await;
-            call.body = body.map_err(|unread| unread.into_problem(Code::IdempotencyUnavailable))?.0;
-            write::run(call, &head.method, key, request_id, route).await
+        self.add(method, path, move |call, headers| async move {
+            let checked = move |call: Call| async move {
+                call.no_query()?;
+                route(call).await
+            };
+            let answer = write::run(&call, Key::from_headers(&headers)?, checked).await;
+            if matches!(call.realm, Realm::Organization | Realm::Staff) {
+                call.app.directory.forget();
+            }
+            answer
+        })
+    }
+
+    /// Adds a POST route whose effect is a call to someone else, and which writes nothing.
+    pub(crate) fn calling<F>(self, path: &'static str, route: fn(Call) -> F) -> Self
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        self.add(Method::POST, path, move |call, headers| async move {
+            Ok(calling::run(call, headers, route).await)
         })
     }
 
     pub(crate) fn into_router(self, app: Arc<App>) -> Router {
-        self.0.with_state(app)
+        self.router.with_state(app)
     }
 
-    /// Callers are authenticated before anything else, a replay included.
     fn add<F>(
-        self,
+        mut self,
         method: Method,
-        path: &str,
-        serve: impl Fn(Call, Parts, axum::body::Body, Arc<str>) -> F + Copy + Send + Sync + 'static,
+        path: &'static str,
+        serve: impl Fn(Call, HeaderMap) -> F + Copy + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<Response<Bytes>, Problem>> + Send + 'static,
     {
+        let (rules, writes) = (self.rules, method != Method::GET);
         let handler = move |State(app): State<Arc<App>>, request: Request| async move {
-            let (mut head, body) = request.into_parts();
-            let request_id: Arc<str> = headers::request_id(&head.headers).into();
-            let answer = async {
-                let principal = Principal::authenticate(&app, &head.headers)?;
-                let path = RawPathParams::from_request_parts(&mut head, &()).await;
-                let path =
-                    path.map_err(|_| Problem::new(Code::InvalidRequest, "The path is not valid UTF-8."))?;
-                let path = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-                let call = Call { app, principal, uri: head.uri.clone(), path, body: Bytes::new() };
-                serve(call, head, body, Arc::clone(&request_id)).await
+            let request_id: Arc<str> = headers::request_id(request.headers()).into();
+            let answer = match admit(app, rules, writes, request, Arc::clone(&request_id)).await {
+                Ok((call, headers)) => serve(call, headers).await,
+                Err(problem) => Err(problem),
             };
-            let mut response = answer.await.unwrap_or_else(|problem| render(Err(problem), &request_id));
+            let mut response = answer.unwrap_or_else(|mut problem| {
+                // Whatever a write could not read from the store, it could not read it before running.
+                if writes && problem.code == Code::ServiceUnavailable {
+                    problem.code = Code::IdempotencyUnavailable;
+                }
+                render(Err(problem), &request_id)
+            });
             // A replayed error has the id that its body has.
             if let Ok(request_id) = HeaderValue::from_str(&request_id) {
                 response.headers_mut().entry(REQUEST_ID).or_insert(request_id);
             }
             response.map(axum::body::Body::from)
         };
+        self.table.push((method.clone(), path));
         let method = MethodFilter::try_from(method).expect("routes use standard methods");
-        Self(self.0.route(path, on(method, handler)))
+        Self { router: self.router.route(path, on(method, handler)), ..self }
     }
+}
+
+/// Callers are authorized before their body is read, and so before any replay.
+async fn admit(
+    app: Arc<App>,
+    rules: Rules,
+    write: bool,
+    request: Request,
+    request_id: Arc<str>,
+) -> Result<(Call, HeaderMap), Problem> {
+    let (mut head, body) = request.into_parts();
+    let missing = || Problem::new(Code::Unauthorized, "Send an API key as `Authorization: Bearer <key>`.");
+    let token = headers::bearer_token(&head.headers).ok_or_else(missing)?;
+    let picks_workspace = matches!(rules.realm, Realm::Workspace | Realm::Own);
+    let workspace = headers::text(&head.headers, "x-workspace-id").filter(|_| picks_workspace);
+    let principal = app.directory.authenticate(token, workspace).await?;
+    app.directory.authorize(&principal, rules.realm, rules.area.map(|area| Permission { area, write }))?;
+
+    let path = RawPathParams::from_request_parts(&mut head, &()).await;
+    let path = path.map_err(|_| Problem::new(Code::InvalidRequest, "The path is not valid UTF-8."))?;
+    let path = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let mut bytes = Bytes::new();
+    if write {
+        let Size(largest) = (rules.largest_body)(&app.config.limits);
+        let read = app.buffers.read_request_up_to(largest, body).await;
+        bytes = read.map_err(|unread| unread.into_problem(Code::IdempotencyUnavailable))?.0;
+    }
+    let call = Call {
+        app,
+        principal,
+        realm: rules.realm,
+        request_id,
+        method: head.method,
+        uri: head.uri,
+        path,
+        body: bytes,
+    };
+    Ok((call, head.headers))
 }

@@ -7,6 +7,7 @@ mod file;
 mod gateway;
 mod source;
 mod values;
+mod webhooks;
 
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -35,6 +36,7 @@ pub struct Config {
     pub drain: Interval,
     pub(crate) idempotency: Idempotency,
     pub(crate) inbox: InboxDoor,
+    pub(crate) webhooks: webhooks::Webhooks,
     pub(crate) retention: Retention,
     pub(crate) limits: Limits,
     #[serde(rename = "gateway")]
@@ -51,6 +53,7 @@ impl Default for Config {
             drain: Interval(Duration::from_secs(25)),
             idempotency: Idempotency::default(),
             inbox: InboxDoor::default(),
+            webhooks: webhooks::Webhooks::default(),
             retention: Retention::default(),
             limits: Limits::default(),
             gateways: Many::default(),
@@ -143,6 +146,7 @@ pub(crate) struct Limits {
     pub keyed_request: Size,
     pub stored_response: Size,
     pub inbound_event: Size,
+    pub published_event: Size,
     pub header_timeout: Interval,
     pub body_timeout: Interval,
     /// For each door.
@@ -158,6 +162,7 @@ impl Default for Limits {
             keyed_request: Size(buffers.request),
             stored_response: Size(buffers.response),
             inbound_event: Size(Inbox::DEFAULT_EVENT_LIMIT),
+            published_event: Size(1 << 20),
             header_timeout: Interval(Duration::from_secs(10)),
             body_timeout: Interval(buffers.timeout),
             buffered_bytes: Size(buffers.total),

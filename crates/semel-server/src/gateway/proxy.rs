@@ -44,6 +44,7 @@ impl Proxy {
         let client = Client::new(ClientSettings {
             https: gateway.upstream.is_https(),
             http2_to: http2.then(|| url.clone()),
+            ..ClientSettings::default()
         })?;
         Ok(Self(Arc::new(Upstream { client, url, http2, errors: gateway.errors })))
     }

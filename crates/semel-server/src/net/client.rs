@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use http::{Request, Uri};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{self, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use tower::Service;
+use tower::{Service, ServiceExt};
+
+use super::Resolver;
 
 /// Common servers close an idle connection after 2 s or more. A request that crossed such a close
 /// would look as if it had been sent and lost.
@@ -25,6 +27,8 @@ pub struct ClientSettings {
     /// Speak HTTP/2 from the start, and connect here whatever a request's URL says. That lets the
     /// URL carry the caller's host name, which HTTP/2 has in place of `Host`.
     pub http2_to: Option<Uri>,
+    /// Says which addresses it may connect to.
+    pub resolver: Resolver,
 }
 
 /// A pool of connections. Clones share it.
@@ -53,22 +57,17 @@ where
                 .context("https needs root certificates; install them or set SSL_CERT_FILE")?,
             false => tls.with_root_certificates(rustls::RootCertStore::empty()),
         };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(Duration::from_secs(30)));
-        let https = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth()).https_or_http();
-        let https = match settings.http2_to {
-            Some(_) => https.enable_http2().wrap_connector(tcp),
-            None => https.enable_http1().wrap_connector(tcp),
-        };
+        let mut tls = tls.with_no_client_auth();
+        if settings.http2_to.is_some() {
+            tls.alpn_protocols = vec![b"h2".to_vec()];
+        }
         // hyper moves a request to another connection only if none of it has been written.
         let mut client = legacy::Client::builder(TokioExecutor::new());
         client
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_timer(TokioTimer::new())
             .http2_only(settings.http2_to.is_some());
-        Ok(Self(client.build(Connector { https, fixed: settings.http2_to })))
+        Ok(Self(client.build(Connector { tls: Arc::new(tls), settings: Arc::new(settings) })))
     }
 
     /// Sends `request`. If the error `is_connect`, no byte of it was sent.
@@ -79,8 +78,8 @@ where
 
 #[derive(Clone, Debug)]
 struct Connector {
-    https: HttpsConnector<HttpConnector>,
-    fixed: Option<Uri>,
+    tls: Arc<rustls::ClientConfig>,
+    settings: Arc<ClientSettings>,
 }
 
 impl Service<Uri> for Connector {
@@ -88,13 +87,20 @@ impl Service<Uri> for Connector {
     type Error = tower::BoxError;
     type Future = futures_util::future::BoxFuture<'static, Result<Self::Response, Self::Error>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.https.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
     }
 
     /// The time limit covers the name lookup and the TLS handshake too.
     fn call(&mut self, target: Uri) -> Self::Future {
-        let connecting = self.https.call(self.fixed.clone().unwrap_or(target));
-        Box::pin(async { tokio::time::timeout(CONNECT_TIMEOUT, connecting).await? })
+        let Self { tls, settings } = self.clone();
+        Box::pin(async move {
+            let target = settings.http2_to.clone().unwrap_or(target);
+            let mut tcp = HttpConnector::new_with_resolver(settings.resolver.for_url(&target)?);
+            tcp.enforce_http(false);
+            tcp.set_nodelay(true);
+            tcp.set_keepalive(Some(Duration::from_secs(30)));
+            tokio::time::timeout(CONNECT_TIMEOUT, HttpsConnector::from((tcp, tls)).oneshot(target)).await?
+        })
     }
 }

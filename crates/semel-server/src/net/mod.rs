@@ -2,8 +2,10 @@
 
 mod client;
 mod listener;
+mod resolver;
 mod sending;
 
 pub use client::{Client, ClientSettings};
 pub use listener::{Listener, ListenerLimits, Peer};
+pub use resolver::Resolver;
 pub(crate) use sending::post;

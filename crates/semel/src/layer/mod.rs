@@ -62,3 +62,15 @@ pub enum NoAnswer {
     /// The request may have been received, so the outcome is unknown.
     Lost,
 }
+
+/// A request extension by which Semel's own API says whose key it is, in place of a scope.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct KeyOwner {
+    /// Whose listing shows the key.
+    pub name: Arc<str>,
+    /// The key's scope.
+    pub caller: semel_core::idempotency::Caller,
+    /// Part of the request's identity, for an owner whose keys span workspaces.
+    pub workspace: Option<semel_core::Id>,
+}

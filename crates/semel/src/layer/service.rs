@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use axum::extract::OriginalUri;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue, Request, Response, header};
@@ -13,6 +14,7 @@ use tokio::sync::oneshot;
 use tower::Service;
 use tracing::Instrument;
 
+use super::KeyOwner;
 use super::run::Door;
 use crate::{Body, Code, Problem};
 
@@ -99,7 +101,14 @@ impl Door {
         if let Ok(request_id) = HeaderValue::from_str(&request_id) {
             head.headers.insert(REQUEST_ID, request_id);
         }
-        let caller = settings.caller(&key, &head, &request_id).await?;
+        let KeyOwner { name: owner, caller, workspace } = match head.extensions.remove() {
+            Some(known) => known,
+            None => KeyOwner {
+                caller: settings.caller(&key, &head, &request_id).await?,
+                name: Arc::clone(&self.owner),
+                workspace: None,
+            },
+        };
         let (body, trailers) = self.buffers.read_request(body).await.map_err(|unread| {
             unread.into_problem(Code::IdempotencyUnavailable).to_response(settings.errors, &request_id)
         })?;
@@ -108,10 +117,13 @@ impl Door {
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         head.headers.remove(header::UPGRADE);
         keep_end_to_end(&mut head.headers);
+        // A nested axum router takes its prefix off the path, and `/a/x` is not `/b/x`.
+        let uri = head.extensions.get().map_or(&head.uri, |OriginalUri(uri)| uri);
+        let fingerprint = Fingerprint::new(settings.store.vault().salt(), &head.method, uri, &body);
         let claim = Claim {
-            lease: Lease::new(&settings.store, Arc::clone(&self.owner), &key, &caller, settings.terms),
+            lease: Lease::new(&settings.store, owner, &key, &caller, settings.terms),
             door: Arc::clone(&settings.name),
-            fingerprint: Fingerprint::new(settings.store.vault().salt(), &head.method, &head.uri, &body),
+            fingerprint: Fingerprint { workspace, ..fingerprint },
             request_id: request_id.into(),
             key,
             caller,

@@ -201,3 +201,17 @@ async fn it_wraps_an_axum_router(engine: Engine) {
         assert_eq!(summary(app.clone().oneshot(order(Then::Answer)).await.unwrap()).await, expected);
     }
 }
+
+on_both_engines!(a_nested_routers_prefix_is_part_of_the_path);
+
+async fn a_nested_routers_prefix_is_part_of_the_path(engine: Engine) {
+    let shop = Shop::open(engine, |layer| layer).await;
+    let inner =
+        axum::Router::new().route("/orders", axum::routing::post(async || "")).layer(shop.layer.clone());
+    let app = axum::Router::new().nest("/a", inner.clone()).nest("/b", inner);
+    for (path, status) in [("/a/orders", 200), ("/b/orders", 409)] {
+        let mut request = order(Then::Answer);
+        *request.uri_mut() = path.parse().unwrap();
+        assert_eq!(app.clone().oneshot(request).await.unwrap().status(), status);
+    }
+}

@@ -1,0 +1,172 @@
+//! From a token to a caller, without a trip to the store for every request.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use semel::{Code, Problem, Store};
+use semel_core::Id;
+use semel_core::digest::Digest;
+use semel_core::permission::Permission;
+use semel_store::Urgency;
+use semel_store::sql::{self, Tx};
+use tokio::time::Instant;
+
+use super::principal::{Holder, Principal, Realm, forbidden};
+use super::sql::{self as accounts, Firsts, Workspace};
+use crate::api::store_unavailable;
+
+/// Counted from before the read, so a revoked key stops working within a second on every node.
+const REMEMBERED_FOR: Duration = Duration::from_millis(750);
+/// Past this many entries, those that no longer matter are dropped.
+const TIDY_AT: usize = 10_000;
+
+/// A token's digest, and the workspace that it was used with.
+type Login = (Digest, Option<String>);
+
+#[derive(Debug)]
+pub(crate) struct Directory {
+    store: Store,
+    admin_key: Digest,
+    pub(super) firsts: Firsts,
+    remembered: Mutex<Remembered>,
+    /// For each rate-limited workspace, when its allowance will be full again.
+    rested_at: Mutex<HashMap<Id, Instant>>,
+}
+
+#[derive(Debug)]
+struct Remembered {
+    callers: HashMap<Login, (Instant, Arc<Principal>)>,
+    /// What was read before this is not believed.
+    changed_at: Instant,
+}
+
+/// Tokens are stored and compared as salted digests, so neither the database nor the time that a
+/// comparison takes gives one away.
+pub(super) fn token_digest(store: &Store, token: &str) -> Digest {
+    store.vault().salt().digest("token", [token.as_bytes()])
+}
+
+impl Directory {
+    /// Makes the first organization, workspace and staff account if they are not there.
+    pub(crate) async fn open(store: &Store, admin_key: &SecretString) -> Result<Self, semel_store::Error> {
+        Ok(Self {
+            firsts: store.write(Urgency::Finishing, |tx| Box::pin(accounts::firsts(tx))).await?,
+            admin_key: token_digest(store, admin_key.expose_secret()),
+            store: store.clone(),
+            remembered: Mutex::new(Remembered { callers: HashMap::new(), changed_at: Instant::now() }),
+            rested_at: Mutex::default(),
+        })
+    }
+
+    /// This node has changed an account.
+    pub(crate) fn forget(&self) {
+        self.remembered.lock().changed_at = Instant::now();
+    }
+
+    /// The holder of `token`, acting in the workspace that it names or else in its default one.
+    pub(crate) async fn authenticate(
+        &self,
+        token: &str,
+        workspace: Option<&str>,
+    ) -> Result<Arc<Principal>, Problem> {
+        let (login, now) = ((token_digest(&self.store, token), workspace.map(str::to_owned)), Instant::now());
+        let is_fresh = |read_at: Instant| now.duration_since(read_at) < REMEMBERED_FOR;
+        {
+            let remembered = self.remembered.lock();
+            if let Some((read_at, principal)) = remembered.callers.get(&login)
+                && is_fresh(*read_at)
+                && *read_at > remembered.changed_at
+            {
+                return Ok(Arc::clone(principal));
+            }
+        }
+        let (asked, firsts, is_admin) = (login.clone(), self.firsts, login.0 == self.admin_key);
+        let found = self.store.read(move |tx| Box::pin(look_up(tx, asked, firsts, is_admin))).await;
+        let principal = Arc::new(found.map_err(|fault| store_unavailable(&fault))??);
+
+        let callers = &mut self.remembered.lock().callers;
+        if callers.len() >= TIDY_AT && callers.len() == callers.capacity() {
+            callers.retain(|_, (read_at, _)| is_fresh(*read_at));
+        }
+        callers.insert(login, (now, Arc::clone(&principal)));
+        Ok(principal)
+    }
+
+    /// Lets a caller into a route, and counts the request against its workspace's rate limit.
+    pub(crate) fn authorize(
+        &self,
+        principal: &Principal,
+        realm: Realm,
+        needs: Option<Permission>,
+    ) -> Result<(), Problem> {
+        principal.enter(realm)?;
+        if let Some(permission) = needs.filter(|permission| !principal.may(*permission)) {
+            return Err(forbidden(format!("The API key lacks the permission `{permission}`.")));
+        }
+        if realm == Realm::Workspace { self.count_request(principal.workspace()) } else { Ok(()) }
+    }
+
+    /// A whole period's requests may come at once.
+    fn count_request(&self, workspace: &Workspace) -> Result<(), Problem> {
+        let Some(limit) = &workspace.rate_limit else { return Ok(()) };
+        let (now, mut rested_at) = (Instant::now(), self.rested_at.lock());
+        let rested_at = rested_at.entry(workspace.id).or_insert(now);
+        let next = (*rested_at).clamp(now, now + limit.rate.period()) + limit.rate.spacing();
+        let early_by = next.duration_since(now).saturating_sub(limit.rate.period());
+        if early_by.is_zero() {
+            *rested_at = next;
+            return Ok(());
+        }
+        let problem = Problem::new(
+            Code::RateLimited,
+            format!("The workspace is over its rate limit of {}.", limit.text),
+        );
+        Err(Problem { retry_after: Some(early_by.as_secs_f64().ceil() as u32), ..problem })
+    }
+}
+
+async fn look_up(
+    tx: &mut Tx,
+    (digest, named): Login,
+    firsts: Firsts,
+    is_admin: bool,
+) -> sql::Result<Result<Principal, Problem>> {
+    let (holder, organization, permissions) = if is_admin {
+        (Holder::Staff(firsts.staff), None, None)
+    } else if let Some(key) = accounts::api_key_by_digest(tx, &digest).await? {
+        (key.holder, key.organization, key.permissions)
+    } else {
+        return Ok(Err(Problem::new(Code::Unauthorized, "The API key is not valid.")));
+    };
+    let mut principal = Principal {
+        holder,
+        permissions,
+        organization: organization.unwrap_or(firsts.organization),
+        workspace: None,
+    };
+    principal.workspace = match (holder, named) {
+        (Holder::Workspace(own), named) => {
+            let Some(workspace) = accounts::workspace(tx, own).await? else {
+                return Ok(Err(Problem::new(
+                    Code::Unauthorized,
+                    "The API key's workspace has been deleted.",
+                )));
+            };
+            if named.is_some_and(|named| !workspace.is_called(&named)) {
+                return Ok(Err(forbidden(
+                    "The API key belongs to another workspace than X-Workspace-Id names.",
+                )));
+            }
+            Some(workspace)
+        }
+        (_, None) => accounts::oldest_workspace(tx, principal.organization).await?,
+        (_, Some(named)) => match accounts::named_workspace(tx, &principal, &named).await? {
+            Ok(workspace) => Some(workspace),
+            Err(problem) => return Ok(Err(problem)),
+        },
+    };
+    Ok(Ok(principal))
+}

@@ -1,0 +1,20 @@
+//! The server's own tables, beside the kernel's.
+
+use semel_store::{Migration, Schema};
+
+use crate::webhooks;
+
+pub(crate) const SCHEMA: Schema = Schema {
+    part: "server",
+    migrations: &[
+        Migration { script: include_str!("../migrations/0001_accounts.sql"), postgres_only: "" },
+        Migration {
+            script: include_str!("../migrations/0002_webhooks.sql"),
+            postgres_only: include_str!("../migrations/0002_publish.postgres.sql"),
+        },
+    ],
+    pruners: &[
+        |tx, retention| Box::pin(webhooks::prune_finished(tx, retention)),
+        |tx, retention| Box::pin(webhooks::prune_held(tx, retention)),
+    ],
+};

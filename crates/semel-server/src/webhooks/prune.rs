@@ -1,0 +1,56 @@
+//! Deleting old events and deliveries, and giving up on what has been held for too long.
+
+use semel::Retention;
+use semel_core::inbox::EventTime;
+use semel_store::sql::{Result, Tx};
+use semel_store::{Expiry, params, queue};
+
+use super::deliveries::{self, Status};
+use super::endpoint::lane_of;
+
+const HELD_PER_LANE: usize = 500;
+const LANES_PER_PASS: usize = 8;
+
+const EXPIRIES: &[Expiry] = &[
+    Expiry {
+        due: "SELECT id FROM semel.deliveries WHERE finished_at <= $1 ORDER BY finished_at",
+        cutoff: |now, retention| now - retention.history,
+        deletes: &["DELETE FROM semel.deliveries WHERE id = $1", "DELETE FROM semel.attempts WHERE job = $1"],
+    },
+    // An event goes after its last delivery, and never while it waits to be fanned out.
+    Expiry {
+        due: "SELECT id FROM semel.events WHERE created_at <= $1
+                  AND (SELECT 1 FROM semel.deliveries WHERE event_id = events.id LIMIT 1) IS NULL
+                  AND (SELECT 1 FROM semel.jobs WHERE jobs.id = events.id) IS NULL
+              ORDER BY created_at",
+        cutoff: |now, retention| now - retention.history,
+        deletes: &["DELETE FROM semel.events WHERE id = $1", "DELETE FROM semel.attempts WHERE job = $1"],
+    },
+];
+
+pub(crate) async fn prune_finished(tx: &mut Tx, retention: Retention) -> Result<bool> {
+    semel_store::expire(tx, retention, EXPIRIES).await
+}
+
+/// Fails the deliveries that a paused endpoint has held for as long as history is kept.
+pub(crate) async fn prune_held(tx: &mut Tx, retention: Retention) -> Result<bool> {
+    let paused = tx.all("SELECT id FROM semel.endpoints WHERE paused = 1 ORDER BY id", params![]).await?;
+    let lanes = paused.into_iter().map(|mut row| row.take().map(lane_of)).collect::<Result<Vec<_>>>()?;
+    let held =
+        queue::held_since(tx, &lanes, EventTime::from(tx.now() - retention.history).0, HELD_PER_LANE).await?;
+    let mut more = false;
+    for (lane, held) in lanes.iter().zip(held).filter(|(_, held)| !held.is_empty()).take(LANES_PER_PASS) {
+        queue::lock_lane(tx, lane).await?;
+        // It may have been resumed before the lock was had.
+        if queue::lane(tx, lane).await?.paused {
+            let ended = queue::cancel(tx, lane, &held).await?;
+            deliveries::close(
+                tx,
+                &ended.into_iter().map(|id| (id, lane, Status::Failed)).collect::<Vec<_>>(),
+            )
+            .await?;
+            more = true;
+        }
+    }
+    Ok(more)
+}
