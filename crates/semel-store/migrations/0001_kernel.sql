@@ -40,7 +40,7 @@ CREATE TABLE lanes (
     name       TEXT PRIMARY KEY,
     slots      BIGINT NOT NULL,
     outages    BIGINT NOT NULL,
-    next_start BIGINT NOT NULL,
+    last_start BIGINT NOT NULL,
     opened_at  BIGINT,           -- null while the breaker is closed
     probe_at   BIGINT NOT NULL,
     probes     BIGINT NOT NULL,

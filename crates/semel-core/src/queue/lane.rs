@@ -47,11 +47,12 @@ pub struct Lane {
     pub window: u32,
     /// Outages since the last answer.
     pub outages: u32,
-    /// The earliest start that the rate limit allows.
-    pub next_start: Timestamp,
+    /// The last start under a rate limit. The next is counted from it, so a new rate holds at once.
+    pub last_start: Timestamp,
     /// The breaker, while it is open.
     pub breaker: Option<Breaker>,
-    /// Whether its jobs are held until someone resumes it.
+    /// Whether its jobs are held until someone resumes it. A paused lane has no open breaker, so
+    /// that what is held for a pause does not die of the wait.
     pub paused: bool,
     /// A rate limit of its own, which goes before the policy's.
     pub rate: Option<Rate>,
@@ -77,7 +78,7 @@ impl Default for Lane {
         Self {
             window: FIRST_WINDOW,
             outages: 0,
-            next_start: Timestamp::default(),
+            last_start: Timestamp::default(),
             breaker: None,
             paused: false,
             rate: None,
@@ -101,7 +102,7 @@ impl Lane {
                 match &mut self.breaker {
                     // No job was to blame, so the oldest goes first when the destination is back.
                     Some(breaker) if outcome == Outcome::Unreachable => breaker.cursor = None,
-                    None if self.outages >= OUTAGES_TO_OPEN => {
+                    None if self.outages >= OUTAGES_TO_OPEN && !self.paused => {
                         let probe_at = now + FIRST_PAUSE;
                         self.breaker = Some(Breaker { opened_at: now, probe_at, probes: 0, cursor: None });
                     }
@@ -139,7 +140,7 @@ impl Lane {
     /// Notes that the job with this rank and id has started.
     pub fn start(&mut self, job: (i64, Id), policy: &LanePolicy, now: Timestamp) {
         if let Some(rate) = self.rate.or(policy.rate) {
-            self.next_start = self.next_start(rate, now) + rate.spacing();
+            self.last_start = self.next_start(rate, now);
         }
         if let Some(breaker) = &mut self.breaker {
             breaker.probes = breaker.probes.saturating_add(1);
@@ -156,8 +157,7 @@ impl Lane {
         self.breaker.filter(|breaker| breaker.opened_at <= cutoff).map(|_| cutoff)
     }
 
-    /// The upper bound keeps a stored time from outliving a change to a higher rate.
     fn next_start(&self, rate: Rate, now: Timestamp) -> Timestamp {
-        self.next_start.clamp(now - RATE_SLACK, now + rate.spacing())
+        (self.last_start + rate.spacing()).max(now - RATE_SLACK)
     }
 }

@@ -9,7 +9,7 @@ use semel_core::queue::{Breaker, Lane, Rate};
 use crate::sql::{Params, Result, Row, Tx};
 use crate::{Fault, params};
 
-const SELECT: &str = "SELECT slots, outages, next_start, opened_at, probe_at, probes, probe_rank, probe_job, paused, spacing_us
+const SELECT: &str = "SELECT slots, outages, last_start, opened_at, probe_at, probes, probe_rank, probe_job, paused, spacing_us
                       FROM semel.lanes WHERE name = $1";
 
 /// A lane's state, without locking it.
@@ -26,6 +26,7 @@ pub async fn lock_lane(tx: &mut Tx, name: &str) -> Result<()> {
 pub async fn change_lane(tx: &mut Tx, name: &Arc<str>, change: impl FnOnce(&mut Lane)) -> Result<()> {
     let mut lane = lock(tx, vec![name]).await?[&**name];
     change(&mut lane);
+    lane.breaker.take_if(|_| lane.paused);
     tx.wake(name);
     save(tx, vec![(name, lane)]).await
 }
@@ -37,7 +38,7 @@ pub(super) async fn lock<'n>(tx: &mut Tx, mut names: Vec<&'n str>) -> Result<BTr
     let keys = || names.iter().map(|name| params![*name]).collect();
     let mut rows = tx.one_each(&sql, keys()).await?;
     if rows.iter().any(Option::is_none) {
-        let into = "semel.lanes (name, slots, outages, next_start, opened_at, probe_at, probes, probe_rank, probe_job, \
+        let into = "semel.lanes (name, slots, outages, last_start, opened_at, probe_at, probes, probe_rank, probe_job, \
                     paused, spacing_us)";
         let new = names.iter().map(|name| row(name, &Lane::default())).collect();
         tx.upsert_each(into, "ON CONFLICT DO NOTHING", new).await?;
@@ -48,7 +49,7 @@ pub(super) async fn lock<'n>(tx: &mut Tx, mut names: Vec<&'n str>) -> Result<BTr
 
 pub(super) async fn save(tx: &mut Tx, lanes: Vec<(&str, Lane)>) -> Result<()> {
     let sql =
-        "UPDATE semel.lanes SET slots = $2, outages = $3, next_start = $4, opened_at = $5, probe_at = $6,
+        "UPDATE semel.lanes SET slots = $2, outages = $3, last_start = $4, opened_at = $5, probe_at = $6,
                    probes = $7, probe_rank = $8, probe_job = $9, paused = $10, spacing_us = $11
                WHERE name = $1";
     tx.execute_each(sql, lanes.iter().map(|(name, lane)| row(name, lane)).collect()).await.map(drop)
@@ -60,7 +61,7 @@ fn row<'n>(name: &'n str, lane: &Lane) -> Params<'n> {
         name,
         lane.window,
         lane.outages,
-        lane.next_start,
+        lane.last_start,
         lane.breaker.map(|breaker| breaker.opened_at),
         lane.breaker.map_or(Timestamp::default(), |breaker| breaker.probe_at),
         lane.breaker.map_or(0, |breaker| breaker.probes),
@@ -72,11 +73,11 @@ fn row<'n>(name: &'n str, lane: &Lane) -> Params<'n> {
 }
 
 fn read(mut row: Row) -> Result<Lane> {
-    let (window, outages, next_start) = (row.take()?, row.take()?, row.take()?);
+    let (window, outages, last_start) = (row.take()?, row.take()?, row.take()?);
     let (opened_at, probe_at, probes): (Option<_>, _, _) = (row.take()?, row.take()?, row.take()?);
     let cursor = Option::zip(row.take()?, row.take()?);
     let breaker = opened_at.map(|opened_at| Breaker { opened_at, probe_at, probes, cursor });
     let (paused, spacing): (_, Option<_>) = (row.take()?, row.take()?);
     let rate = spacing.and_then(|spacing| Rate::new(1, spacing).ok());
-    Ok(Lane { window, outages, next_start, breaker, paused, rate })
+    Ok(Lane { window, outages, last_start, breaker, paused, rate })
 }

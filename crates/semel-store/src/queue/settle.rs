@@ -77,7 +77,6 @@ impl Changes {
         let fate = if report.pause { Fate::Hold } else { fate };
         visit.lane.record(report.outcome, policy, now);
         if report.pause {
-            // Time behind the breaker ends here: what is held for a pause does not die of it.
             visit.lane = Lane { paused: true, breaker: None, ..visit.lane };
         }
         let held = fate == Fate::Hold;

@@ -7,23 +7,38 @@ use semel_core::{Id, Timestamp};
 
 use super::{Each, IntoParam, Params, Result, Row};
 use crate::engine::{Access, Connection, on_engine};
-use crate::{Error, Migration, Probe};
+use crate::{Error, Fault, Migration, Probe};
+
+/// Runs a statement, unless an earlier one has failed.
+macro_rules! statement {
+    ($tx:expr, $method:ident($($argument:expr),*)) => {
+        match &$tx.failed {
+            Some(fault) => Err(fault.clone()),
+            None => on_engine!($tx, $method($($argument),*)).inspect_err(|fault| $tx.failed = Some(fault.clone())),
+        }
+    };
+}
 
 /// An open transaction. Whoever opened it ends it: code that is handed one never commits.
+///
+/// A failed statement fails the whole transaction, even if its error is ignored. PostgreSQL would
+/// otherwise answer the commit with a silent rollback, and SQLite could go on without a transaction.
 pub struct Tx {
     connection: Connection,
     probe: Option<Arc<Probe>>,
     now: Timestamp,
     woken: Vec<Arc<str>>,
+    failed: Option<Fault>,
 }
 
 impl Tx {
     pub(crate) fn new(connection: Connection, probe: Option<Arc<Probe>>) -> Self {
-        Self { connection, probe, now: Timestamp::default(), woken: Vec::new() }
+        Self { connection, probe, now: Timestamp::default(), woken: Vec::new(), failed: None }
     }
 
     pub(crate) async fn begin(&mut self, access: Access) -> Result<()> {
         self.woken.clear();
+        self.failed = None;
         let now = on_engine!(self, begin(access))?;
         self.now = self.probe.as_ref().map_or(now, |probe| now + probe.skipped());
         Ok(())
@@ -31,6 +46,9 @@ impl Tx {
 
     /// Returns the lanes that the transaction has woken.
     pub(crate) async fn commit(&mut self) -> std::result::Result<Vec<Arc<str>>, Error> {
+        if let Some(fault) = &self.failed {
+            return Err(Error::NotRun(fault.clone()));
+        }
         on_engine!(self, commit())?;
         Ok(std::mem::take(&mut self.woken))
     }
@@ -62,12 +80,12 @@ impl Tx {
 
     /// Runs a statement, and returns the number of rows that it changed.
     pub async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64> {
-        on_engine!(self, execute(sql, &params))
+        statement!(self, execute(sql, &params))
     }
 
     /// Runs a query, and returns all of its rows.
     pub async fn all(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
-        on_engine!(self, all(sql, &params))
+        statement!(self, all(sql, &params))
     }
 
     /// Runs a query, and returns its first row.
@@ -80,7 +98,7 @@ impl Tx {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        on_engine!(self, all_each(sql, &rows))
+        statement!(self, all_each(sql, &rows))
     }
 
     /// Runs a query for each of `rows`, and returns each one's first result.
@@ -116,14 +134,14 @@ impl Tx {
 
     /// Takes, without waiting, the lock that an insert of `digest` holds until its transaction ends.
     pub async fn try_lock(&mut self, digest: &[u8]) -> Result<bool> {
-        on_engine!(self, try_lock(digest))
+        statement!(self, try_lock(digest))
     }
 
     async fn each(&mut self, statement: Each<'_>, rows: Vec<Params<'_>>) -> Result<Vec<bool>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        on_engine!(self, each(statement, &rows))
+        statement!(self, each(statement, &rows))
     }
 
     /// One page, newest first, of the union of a query's results for each of `variants`.

@@ -124,11 +124,12 @@ impl<H: Handler> Shift<'_, H> {
             let swept = self.worker.store.submit(Sweep, Urgency::Finishing).await?;
             self.expect_timer(swept.next_timer);
         }
-        let requests: Arc<[LaneRequest]> = self.lanes.take_due().into();
+        let pool = Pool::new(self.attempts.len());
+        let requests: Arc<[LaneRequest]> = self.lanes.take_due(pool).into();
         if requests.is_empty() {
             return Ok(sweep);
         }
-        let pool = (!stopping).then(|| Pool::new(self.attempts.len()));
+        let pool = (!stopping).then_some(pool);
         let turn = Turn::<H::Subjects>::new(Arc::clone(&requests), self.worker.lease, pool);
         let results = self.worker.store.submit(turn, Urgency::Finishing).await;
         let results = results.inspect_err(|_| self.lanes.put_back(&requests))?;
