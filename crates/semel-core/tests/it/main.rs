@@ -4,3 +4,4 @@
 
 mod idempotency;
 mod inbox;
+mod queue;

@@ -3,3 +3,4 @@
 #![allow(clippy::unwrap_used, reason = "a failure should fail the test")]
 
 mod layer;
+mod worker;

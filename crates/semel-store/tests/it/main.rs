@@ -1,0 +1,13 @@
+//! The store's one suite, which runs on both engines.
+
+#![allow(clippy::unwrap_used, reason = "a failure here should fail the test")]
+
+mod commit;
+mod lanes;
+mod ledger;
+mod opening;
+mod plans;
+mod pruning;
+mod queue;
+mod sqlite;
+mod support;
