@@ -13,7 +13,8 @@ CREATE TABLE endpoints (
 );
 CREATE INDEX endpoints_by_workspace ON endpoints (workspace_id, id);
 CREATE INDEX endpoints_by_url ON endpoints (workspace_id, url, id);
-CREATE INDEX endpoints_paused ON endpoints (id) WHERE paused = 1;
+-- Finds what is held for a pause, also if its endpoint is no longer there.
+CREATE INDEX lanes_paused ON lanes (name) WHERE paused = 1;
 
 -- Finds an event's endpoints without reading those that do not want it.
 CREATE TABLE subscriptions (

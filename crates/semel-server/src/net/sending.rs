@@ -52,7 +52,8 @@ async fn excerpt(mut body: Incoming, deadline: Instant) -> Option<String> {
     {
         start.extend(frame.into_data().unwrap_or_default().iter().take(EXCERPT - start.len()));
     }
-    let mut text = String::from_utf8_lossy(&start).into_owned();
+    // The store would replace a NUL too, but only after the cut.
+    let mut text = String::from_utf8_lossy(&start).replace('\0', "\u{fffd}");
     text.truncate(text.floor_char_boundary(EXCERPT));
     (!text.is_empty()).then_some(text)
 }

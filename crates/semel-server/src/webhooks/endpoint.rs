@@ -135,14 +135,18 @@ async fn unsubscribe(tx: &mut Tx, endpoints: &[Endpoint]) -> Result<()> {
 }
 
 /// Without its row, a lane is neither paused nor limited, so its jobs run out quickly.
-pub(super) async fn delete(tx: &mut Tx, endpoints: &[Endpoint]) -> Result<()> {
-    let lanes: Vec<_> = endpoints.iter().map(|endpoint| lane_of(endpoint.id)).collect();
+pub(super) async fn drop_lanes(tx: &mut Tx, lanes: &[Arc<str>]) -> Result<()> {
     tx.execute_each(
         "DELETE FROM semel.lanes WHERE name = $1",
         lanes.iter().map(|lane| params![&**lane]).collect(),
     )
     .await?;
     lanes.iter().for_each(|lane| tx.wake(lane));
+    Ok(())
+}
+
+pub(super) async fn delete(tx: &mut Tx, endpoints: &[Endpoint]) -> Result<()> {
+    drop_lanes(tx, &endpoints.iter().map(|endpoint| lane_of(endpoint.id)).collect::<Vec<_>>()).await?;
     unsubscribe(tx, endpoints).await?;
     let ids = endpoints.iter().map(|endpoint| params![endpoint.id]).collect();
     tx.execute_each("DELETE FROM semel.endpoints WHERE id = $1", ids).await.map(drop)

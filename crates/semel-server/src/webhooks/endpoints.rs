@@ -88,8 +88,8 @@ impl Fields {
             given.events = Some(types);
         }
         if let Some(Some(text)) = &given.description {
-            if text.chars().count() > 256 {
-                return Err(Problem::invalid("description", "must have at most 256 characters"));
+            if text.chars().count() > 256 || text.contains('\0') {
+                return Err(Problem::invalid("description", "must have at most 256 characters, and no NUL"));
             }
             // Bird's Python SDK cannot read an empty one back.
             given.description = Some(Some(text.clone()).filter(|text| !text.is_empty()));

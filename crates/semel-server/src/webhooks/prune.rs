@@ -1,12 +1,14 @@
 //! Deleting old events and deliveries, and giving up on what has been held for too long.
 
+use std::sync::Arc;
+
 use semel::Retention;
 use semel_core::inbox::EventTime;
 use semel_store::sql::{Result, Tx};
 use semel_store::{Expiry, params, queue};
 
 use super::deliveries::{self, Status};
-use super::endpoint::lane_of;
+use super::endpoint::{drop_lanes, endpoint_of, lane_of};
 
 const HELD_PER_LANE: usize = 500;
 const LANES_PER_PASS: usize = 8;
@@ -32,10 +34,29 @@ pub(crate) async fn prune_finished(tx: &mut Tx, retention: Retention) -> Result<
     semel_store::expire(tx, retention, EXPIRIES).await
 }
 
+/// The lanes of paused endpoints, and then those whose endpoint has been deleted. An attempt that
+/// was on its way at the deletion can still be answered with a 410, and nobody could resume its lane.
+async fn paused_lanes(tx: &mut Tx) -> Result<(Vec<Arc<str>>, Vec<Arc<str>>)> {
+    let rows = tx.all("SELECT name FROM semel.lanes WHERE paused = 1", params![]).await?;
+    let names = rows.into_iter().map(|mut row| row.take()).collect::<Result<Vec<String>>>()?;
+    let mut ids: Vec<_> = names.iter().filter_map(|name| endpoint_of(name)).collect();
+    ids.sort_unstable();
+    let sql = "SELECT id FROM semel.endpoints WHERE id = $1";
+    let found = tx.one_each(sql, ids.iter().map(|id| params![*id]).collect()).await?;
+    let (mut lanes, mut orphans) = (Vec::new(), Vec::new());
+    for (id, endpoint) in ids.into_iter().zip(found) {
+        if endpoint.is_some() { &mut lanes } else { &mut orphans }.push(lane_of(id));
+    }
+    Ok((lanes, orphans))
+}
+
 /// Fails the deliveries that a paused endpoint has held for as long as history is kept.
 pub(crate) async fn prune_held(tx: &mut Tx, retention: Retention) -> Result<bool> {
-    let paused = tx.all("SELECT id FROM semel.endpoints WHERE paused = 1 ORDER BY id", params![]).await?;
-    let lanes = paused.into_iter().map(|mut row| row.take().map(lane_of)).collect::<Result<Vec<_>>>()?;
+    let (lanes, orphans) = paused_lanes(tx).await?;
+    if !orphans.is_empty() {
+        drop_lanes(tx, &orphans).await?;
+        return Ok(true);
+    }
     let held =
         queue::held_since(tx, &lanes, EventTime::from(tx.now() - retention.history).0, HELD_PER_LANE).await?;
     let mut more = false;
