@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure should fail the test")]
 
+mod api;
 mod gateway;
 mod inbox;
 mod serve;
 mod support;
+mod webhooks;

@@ -1,0 +1,9 @@
+//! Accounts, and what every `/v1` route must do, through the real binary.
+
+mod access;
+mod accounts;
+pub mod client;
+mod isolation;
+mod table;
+mod tenant;
+mod writes;

@@ -1,0 +1,10 @@
+//! Outbound webhooks, through the real binary.
+
+mod addresses;
+mod delivering;
+mod endpoints;
+mod health;
+mod publishing;
+mod receivers;
+mod rig;
+mod sql_publish;
