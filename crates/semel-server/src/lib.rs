@@ -8,12 +8,14 @@ mod api;
 mod app;
 pub mod config;
 mod credentials;
+mod email;
 mod gateway;
 mod inbox;
 mod keys;
 pub mod net;
 mod schema;
 mod server;
+mod smtp;
 mod webhooks;
 
 pub use api::route_table;

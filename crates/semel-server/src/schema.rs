@@ -2,7 +2,7 @@
 
 use semel_store::{Migration, Schema};
 
-use crate::webhooks;
+use crate::{email, webhooks};
 
 pub(crate) const SCHEMA: Schema = Schema {
     part: "server",
@@ -12,9 +12,11 @@ pub(crate) const SCHEMA: Schema = Schema {
             script: include_str!("../migrations/0002_webhooks.sql"),
             postgres_only: include_str!("../migrations/0002_publish.postgres.sql"),
         },
+        Migration { script: include_str!("../migrations/0003_email.sql"), postgres_only: "" },
     ],
     pruners: &[
         |tx, retention| Box::pin(webhooks::prune_finished(tx, retention)),
         |tx, retention| Box::pin(webhooks::prune_held(tx, retention)),
+        |tx, retention| Box::pin(email::prune(tx, retention)),
     ],
 };

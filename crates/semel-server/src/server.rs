@@ -19,10 +19,11 @@ use crate::accounts::Directory;
 use crate::api;
 use crate::app::App;
 use crate::config::Address;
+use crate::email::{self, Mailer};
 use crate::inbox::{self, Forwarder, Sources};
-use crate::net::{Listener, ListenerLimits};
+use crate::net::{self, Listener, ListenerLimits};
 use crate::webhooks::{Deliverer, FanOut, Outbound};
-use crate::{Config, Credentials, credentials, gateway, schema};
+use crate::{Config, Credentials, credentials, gateway, schema, smtp};
 
 /// A running server. Its [`Display`](fmt::Display) form says where everything is.
 #[derive(Debug)]
@@ -31,8 +32,10 @@ pub struct Server {
     address: SocketAddr,
     inbox_address: SocketAddr,
     gateway_addresses: Vec<SocketAddr>,
+    /// With whether each has TLS from the first byte.
+    smtp_addresses: Vec<(SocketAddr, bool)>,
     key_files: Vec<(&'static str, PathBuf)>,
-    /// The gateways and workers, which stop first.
+    /// The gateways, SMTP and the workers, which stop first.
     work: Stage,
     /// The listeners that answer health checks and commit before they answer, which stop last.
     doors: Stage,
@@ -69,16 +72,30 @@ impl Server {
         let gateways =
             config.gateways.iter().map(|gateway| bind(gateway.listen)).collect::<Result<Vec<_>, _>>()?;
 
+        let smtp_tls = config.smtp.as_ref().map(smtp::acceptor).transpose()?.flatten();
+        let mut smtp_sockets = Vec::new();
+        for (address, implicit_tls) in
+            config.smtp.iter().flat_map(|smtp| [(Some(smtp.listen), false), (smtp.tls_listen, true)])
+        {
+            let Some(Address(address)) = address else { continue };
+            let socket = net::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+            smtp_sockets.push((socket.local_addr()?, socket, implicit_tls));
+        }
+
         let (app, key_files) = open(config, credentials).await?;
         let services =
             app.config.gateways.iter().map(|settings| gateway::build(&app.store, &app.config, settings));
         let services = services.collect::<anyhow::Result<Vec<_>>>()?;
-        let forwarder = Forwarder::new(&app)?;
+        let (forwarder, mailer) = (Forwarder::new(&app)?, Mailer::new(&app)?);
 
         let server = Self {
             address: main.address(),
             inbox_address: own_inbox.as_ref().unwrap_or(&main).address(),
             gateway_addresses: gateways.iter().map(Listener::address).collect(),
+            smtp_addresses: smtp_sockets
+                .iter()
+                .map(|(address, _, implicit_tls)| (*address, *implicit_tls))
+                .collect(),
             work: Stage::default(),
             doors: Stage::default(),
             app,
@@ -88,6 +105,15 @@ impl Server {
         server.start_worker(forwarder);
         server.start_worker(Deliverer::new(&server.app));
         server.start_worker(FanOut);
+        if let Some(mailer) = mailer {
+            server.start_worker(mailer);
+        }
+        if let Some(settings) = &server.app.config.smtp {
+            let door = smtp::Door::new(&server.app, settings, smtp_tls, work.stop.clone());
+            for (_, socket, implicit_tls) in smtp_sockets {
+                work.tasks.spawn(Arc::clone(&door).serve(socket, implicit_tls));
+            }
+        }
         for (listener, (layer, service)) in gateways.into_iter().zip(services) {
             let serving = listener.serve(service, work.stop.clone());
             work.tasks.spawn(async move {
@@ -166,7 +192,7 @@ async fn open(
         outbound: Outbound::new(&config)?,
         calls: api::layer_for_calls(&store, &config),
         sources: Sources::new(&config)?,
-        buffers: Buffers::new(config.limits.buffers(config.limits.keyed_request)),
+        buffers: Buffers::new(config.limits.buffers(config.limits.largest_api_request())),
         store,
         config,
     };
@@ -211,6 +237,13 @@ impl fmt::Display for Server {
                 format!("http://{}/in/{} -> {}", self.inbox_address, source.receiver.name(), source.forward),
             )?;
         }
+        for (address, implicit_tls) in &self.smtp_addresses {
+            line(if *implicit_tls { "smtps" } else { "smtp" }, address.to_string())?;
+        }
+        line(
+            "relay",
+            self.app.config.email.relay.as_ref().map_or(email::NO_RELAY.into(), ToString::to_string),
+        )?;
         let database = self.app.config.database.0.folder();
         line(
             "database",

@@ -15,6 +15,9 @@ use crate::signals::{OnHangUp, Signals};
 /// The secret that the sample provider, Semel and the sample handler share.
 const WEBHOOK_SECRET: &str = "whsec_c2VtZWwtZGVtby1ub3QtYS1yZWFsLXNlY3JldA==";
 
+/// Stands in for a mail relay, within the demo's folder.
+const MAILDIR: &str = "maildir";
+
 pub async fn run() -> anyhow::Result<()> {
     // Before there is a folder that a signal could leave behind.
     let mut signals = Signals::listen(OnHangUp::Stop)?;
@@ -27,7 +30,7 @@ pub async fn run() -> anyhow::Result<()> {
     };
 
     say!("Semel is running in front of a sample shop.\n{server}");
-    story::tell(&server, &shop, &folder.path().join("admin.key")).await?;
+    story::tell(&server, &shop, folder.path()).await?;
     say!("Press Ctrl-C to stop. The demo's data is then deleted.");
     signals.stop().await;
     signals.drain(server).await;
@@ -51,10 +54,14 @@ async fn start(shop: &Shop, folder: &Path, [api, gateway]: [u16; 2]) -> anyhow::
         secrets   = ["{WEBHOOK_SECRET}"]
         forward   = "http://{shop}/hooks/payments"
         tolerance = "1d"
+
+        [email]
+        relay = "maildir:${{MAILDIR}}"
         "#,
         shop = shop.address,
     );
-    let mut config = Config::parse(&settings, "the demo's settings", &|_| None)?;
+    let maildir = folder.join(MAILDIR).display().to_string();
+    let mut config = Config::parse(&settings, "the demo's settings", &move |_| Some(maildir.clone()))?;
     config.database = Database(semel::Location::Sqlite(folder.into()));
     Server::start(config, Credentials::default()).await
 }

@@ -5,22 +5,28 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Request};
 use http_body_util::{BodyExt, Full};
+use semel::patience::Patience;
 use semel_core::Timestamp;
 use semel_core::headers::{IDEMPOTENCY_KEY, IDEMPOTENCY_REPLAY, WEBHOOK_ID};
 use semel_core::inbox::providers::{Provider, StandardWebhooks};
 use semel_server::Server;
 use semel_server::net::{Client, ClientSettings};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::WEBHOOK_SECRET;
 use super::shop::Shop;
+use super::{MAILDIR, WEBHOOK_SECRET};
 use crate::say;
 
 const EVENT: &str = r#"{"type":"payment.settled","data":{"id":"ch_1"}}"#;
 
-pub async fn tell(server: &Server, shop: &Shop, admin_key: &Path) -> anyhow::Result<()> {
+const MAIL: &str =
+    r#"{"from":"shop@example.com","to":["kim@example.com"],"subject":"Welcome","text":"Hello."}"#;
+
+pub async fn tell(server: &Server, shop: &Shop, folder: &Path) -> anyhow::Result<()> {
+    let admin_key = folder.join("admin.key");
     let client = Client::new(ClientSettings::default())?;
     let api = format!("http://{}", server.address());
     let (charges, inbox) =
@@ -50,6 +56,17 @@ pub async fn tell(server: &Server, shop: &Shop, admin_key: &Path) -> anyhow::Res
         .context("the webhook was not forwarded")??;
     say!("   second copy  {}", post(&client, &inbox, signed("evt_1")?, EVENT).await?);
     say!("   webhooks handled: {}\n", *shop.webhooks.borrow());
+
+    say!("4. A welcome mail is sent twice under one key.");
+    let mut headers = HeaderMap::from_iter([(IDEMPOTENCY_KEY, HeaderValue::from_static("welcome-1001"))]);
+    headers
+        .insert(AUTHORIZATION, format!("Bearer {}", std::fs::read_to_string(&admin_key)?.trim()).try_into()?);
+    let (messages, mailbox) = (format!("{api}/v1/email/messages"), folder.join(MAILDIR).join("new"));
+    say!("   first send   {}", post(&client, &messages, headers.clone(), MAIL).await?);
+    say!("   second send  {}", post(&client, &messages, headers, MAIL).await?);
+    let mut patience = Patience::lasting(Duration::from_secs(30));
+    while mailbox.read_dir()?.next().is_none() && patience.pause().await {}
+    say!("   messages in {}: {}\n", mailbox.display(), mailbox.read_dir()?.count());
 
     let webhook = signed("evt_2")?;
     let webhook =
@@ -83,6 +100,8 @@ async fn post(
     let error = |field: &str| body["error"][field].as_str();
     let text = match (error("code"), error("message")) {
         (Some(code), Some(message)) => format!("{code} {message}"),
+        // A whole message would not fit on a line.
+        _ if body["subject"].is_string() => json!({ "id": body["id"], "status": body["status"] }).to_string(),
         _ => body.to_string(),
     };
     let replay =

@@ -36,6 +36,43 @@ pub(crate) struct Call {
 pub(crate) struct Nothing {}
 
 impl Call {
+    /// An SMTP submission, whose `identity` stands in for a body. Its method keeps it from ever
+    /// being the same request as one over HTTP.
+    pub(crate) fn over_smtp(app: Arc<App>, principal: Arc<Principal>, identity: Bytes) -> Self {
+        Self {
+            app,
+            principal,
+            realm: Realm::Workspace,
+            request_id: Prefix::REQUEST.format(Id::generate()).into(),
+            method: Method::from_bytes(b"SMTP").expect("a valid token"),
+            uri: Uri::from_static("/v1/email/messages"),
+            path: Vec::new(),
+            body: identity,
+        }
+    }
+
+    pub(crate) fn body_size(&self) -> usize {
+        self.body.len()
+    }
+
+    /// Runs `work`, whose cost grows with the body, where it holds up no other request.
+    pub(crate) async fn digest_body<T: Send + 'static>(
+        &self,
+        work: fn(&Self) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let call = self.clone();
+        off_thread_if_large(self.body.len(), move || work(&call)).await?
+    }
+
+    /// Takes a query parameter that can be repeated out of the query.
+    pub(crate) fn take_repeated(&mut self, wanted: &str) -> Vec<String> {
+        let pairs = form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes()).into_owned();
+        let (taken, rest): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| name == wanted);
+        let rest = form_urlencoded::Serializer::new(String::new()).extend_pairs(rest).finish();
+        self.uri = format!("{}?{rest}", self.uri.path()).parse().unwrap_or_else(|_| self.uri.clone());
+        taken.into_iter().map(|(_, value)| value).collect()
+    }
+
     /// A parameter of the route's path.
     pub(crate) fn param(&self, name: &str) -> &str {
         self.path.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
@@ -68,8 +105,26 @@ impl Call {
 
     /// The JSON body. An empty one is `{}`.
     pub(crate) fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, Problem> {
-        let body = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body);
-        let body = if body.trim_ascii().is_empty() { b"{}" } else { body };
+        let value = self.parse_json()?;
+        // serde would also take an array for a struct, by position.
+        self.json_text()
+            .starts_with(b"{")
+            .then_some(value)
+            .ok_or_else(|| Problem::invalid("body", "expected an object"))
+    }
+
+    /// The JSON body, if it is a list.
+    pub(crate) fn json_list<'a, T: serde::Deserialize<'a>>(&'a self) -> Option<Result<Vec<T>, Problem>> {
+        self.json_text().starts_with(b"[").then(|| self.parse_json())
+    }
+
+    fn json_text(&self) -> &[u8] {
+        let text = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body).trim_ascii();
+        if text.is_empty() { b"{}" } else { text }
+    }
+
+    fn parse_json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, Problem> {
+        let body = self.json_text();
         let unreadable = |error: &dyn std::fmt::Display| {
             Problem::new(Code::InvalidRequest, format!("The body is not valid JSON: {error}."))
         };
@@ -82,11 +137,7 @@ impl Call {
             }
         })?;
         parser.end().map_err(|error| unreadable(&error))?;
-        // serde would also take an array for a struct, by position.
-        body.trim_ascii()
-            .starts_with(b"{")
-            .then_some(value)
-            .ok_or_else(|| Problem::invalid("body", "expected an object"))
+        Ok(value)
     }
 
     /// Reads from the store.
@@ -98,6 +149,19 @@ impl Call {
         let read = self.app.store.read(|tx| Box::pin(async move { work(tx, &call).await }));
         read.await.map_err(|fault| store_unavailable(&fault))
     }
+}
+
+/// Runs `work` on `size` bytes where it holds up no other request.
+pub(crate) async fn off_thread_if_large<T: Send + 'static>(
+    size: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    if size <= 256 << 10 {
+        return Ok(work());
+    }
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Problem::new(Code::InternalError, "The request could not be read."))
 }
 
 fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {

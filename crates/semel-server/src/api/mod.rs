@@ -11,7 +11,7 @@ mod reply;
 mod routes;
 pub(crate) mod write;
 
-pub(crate) use call::{Call, Nothing};
+pub(crate) use call::{Call, Nothing, off_thread_if_large};
 pub(crate) use calling::layer_for_calls;
 pub(crate) use effect::{Append, Effect};
 pub(crate) use reply::{Outcome, Reply, not_found, refuse, refuse_unless, store_unavailable};
@@ -19,7 +19,7 @@ pub(crate) use routes::Routes;
 use semel_core::permission::Area;
 
 use crate::accounts::{self, Realm};
-use crate::{inbox, keys, webhooks};
+use crate::{email, inbox, keys, webhooks};
 
 /// Every route, with who may call it.
 pub(crate) fn routes() -> Routes {
@@ -28,6 +28,7 @@ pub(crate) fn routes() -> Routes {
         .group(Realm::Organization, Some(Area::Accounts), accounts::organization_routes)
         .group(Realm::Workspace, Some(Area::Webhooks), webhooks::endpoint_routes)
         .group(Realm::Workspace, Some(Area::Events), webhooks::event_routes)
+        .group(Realm::Workspace, Some(Area::Email), email::routes)
         .group(Realm::Staff, Some(Area::Inbox), inbox::routes)
         // However narrow a key is, its holder can find out what became of a request.
         .group(Realm::Own, None, keys::lookup_routes)

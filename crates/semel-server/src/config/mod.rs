@@ -3,6 +3,7 @@
 //! A value is checked by its type as it is read, and the rules that span several values come after.
 //! Either way, an error names the key and the line, and never shows a value, which may be a secret.
 
+mod email;
 mod file;
 mod gateway;
 mod source;
@@ -13,6 +14,7 @@ use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+pub(crate) use email::{Email, RelayUrl, Security, Smtp, SmtpServer};
 pub use file::ConfigError;
 pub use gateway::{Gateway, Scope};
 use semel::{Inbox, Location, buffer};
@@ -37,6 +39,8 @@ pub struct Config {
     pub(crate) idempotency: Idempotency,
     pub(crate) inbox: InboxDoor,
     pub(crate) webhooks: webhooks::Webhooks,
+    pub(crate) email: Email,
+    pub(crate) smtp: Option<Smtp>,
     pub(crate) retention: Retention,
     pub(crate) limits: Limits,
     #[serde(rename = "gateway")]
@@ -54,6 +58,8 @@ impl Default for Config {
             idempotency: Idempotency::default(),
             inbox: InboxDoor::default(),
             webhooks: webhooks::Webhooks::default(),
+            email: Email::default(),
+            smtp: None,
             retention: Retention::default(),
             limits: Limits::default(),
             gateways: Many::default(),
@@ -78,6 +84,11 @@ impl Config {
         };
         if let Some(address) = self.inbox.listen {
             claim_address(address, "inbox.listen".into())?;
+        }
+        if let Some(smtp) = &self.smtp {
+            smtp.check()?;
+            claim_address(smtp.listen, "smtp.listen".into())?;
+            smtp.tls_listen.map(|address| claim_address(address, "smtp.tls_listen".into())).transpose()?;
         }
         for (index, gateway) in self.gateways.iter().enumerate() {
             claim_address(gateway.listen, format!("gateway[{index}].listen"))?;
@@ -147,6 +158,9 @@ pub(crate) struct Limits {
     pub stored_response: Size,
     pub inbound_event: Size,
     pub published_event: Size,
+    pub mail: Size,
+    /// For each of `to`, `cc` and `bcc`, and for an SMTP envelope.
+    pub recipients: Count,
     pub header_timeout: Interval,
     pub body_timeout: Interval,
     /// For each door.
@@ -163,6 +177,8 @@ impl Default for Limits {
             stored_response: Size(buffers.response),
             inbound_event: Size(Inbox::DEFAULT_EVENT_LIMIT),
             published_event: Size(1 << 20),
+            mail: Size(20_000_000),
+            recipients: Count(50),
             header_timeout: Interval(Duration::from_secs(10)),
             body_timeout: Interval(buffers.timeout),
             buffered_bytes: Size(buffers.total),
@@ -172,6 +188,11 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The largest body that any `/v1` route takes.
+    pub(crate) fn largest_api_request(&self) -> Size {
+        Size(self.keyed_request.0.max(self.published_event.0).max(self.mail.0))
+    }
+
     /// The limits of a door whose requests may be this large.
     pub(crate) fn buffers(&self, request: Size) -> buffer::Limits {
         buffer::Limits {

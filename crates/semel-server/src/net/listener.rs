@@ -17,7 +17,7 @@ use hyper_util::server::conn::auto;
 use semel::{Code, ErrorFormat, Problem};
 use semel_core::headers;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
@@ -27,7 +27,6 @@ use tower::{Service, ServiceExt};
 
 /// Bounds a request's headers, and what one connection reads ahead.
 const READ_BUFFER: usize = 64 << 10;
-const BACKLOG: u32 = 4096;
 /// How many connections over the cap are told so at a time. Further ones are just closed.
 const REFUSALS: usize = 64;
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
@@ -60,10 +59,7 @@ pub struct Listener {
 impl Listener {
     /// Binds `address`.
     pub fn bind(address: SocketAddr, limits: ListenerLimits) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        let socket = socket.listen(BACKLOG)?;
+        let socket = super::bind(address)?;
         Ok(Self { address: socket.local_addr()?, socket, limits })
     }
 
@@ -81,7 +77,7 @@ impl Listener {
             + 'static,
         B: http_body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
     {
-        let Self { socket, address, limits } = self;
+        let Self { socket, limits, .. } = self;
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1()
             .timer(TokioTimer::new())
@@ -96,16 +92,7 @@ impl Listener {
             (Arc::new(Semaphore::new(limits.connections)), Arc::new(Semaphore::new(REFUSALS)));
         let connections = TaskTracker::new();
 
-        while let Some(accepted) = stop.run_until_cancelled(socket.accept()).await {
-            let (stream, peer) = match accepted {
-                Ok(accepted) => accepted,
-                Err(error) => {
-                    // Usually there are no file descriptors left, which passes.
-                    tracing::warn!(%error, %address, "could not accept a connection");
-                    sleep(Duration::from_millis(100)).await;
-                    continue;
-                }
-            };
+        while let Some((stream, peer)) = stop.run_until_cancelled(super::accept(&socket)).await {
             if let Ok(slot) = Arc::clone(&slots).try_acquire_owned() {
                 let _best_effort = stream.set_nodelay(true);
                 let mut stream = TimeoutWriter::new(stream);

@@ -1,11 +1,13 @@
-//! HTTP connections, in and out.
+//! Connections, in and out.
 
 mod client;
 mod listener;
 mod resolver;
 mod sending;
+mod socket;
 
 pub use client::{Client, ClientSettings};
 pub use listener::{Listener, ListenerLimits, Peer};
 pub use resolver::Resolver;
 pub(crate) use sending::post;
+pub(crate) use socket::{accept, bind};

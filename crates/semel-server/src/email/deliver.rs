@@ -1,0 +1,180 @@
+//! The job that offers a message to the relay.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use semel::Store;
+use semel::buffer::Buffers;
+use semel::worker::{Handler, Job, Report, Subjects};
+use semel_core::error::chain;
+use semel_core::queue::{LanePolicy, Outcome};
+use semel_core::{Id, Prefix};
+use semel_store::queue::{Attempt, Ended, Ending};
+use semel_store::sql::{Result, Tx};
+use semel_store::{Fault, params};
+
+use super::accept::LANE;
+use super::message::Message;
+use super::progress::{Phase, Progress, Verdict};
+use super::relay::{Offer, Relay};
+use super::sql;
+use crate::app::App;
+use crate::webhooks;
+
+/// A larger message is not read with the claim, so that a turn stays small.
+const INLINE_MIME: usize = 64 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Mailer {
+    store: Store,
+    relay: Relay,
+    policy: Arc<LanePolicy>,
+    buffers: Buffers,
+}
+
+/// What an attempt needs.
+#[derive(Debug)]
+pub(crate) struct Letter {
+    progress: Progress,
+    size: usize,
+    mime: Option<Vec<u8>>,
+}
+
+impl Mailer {
+    /// Without a relay there is no mailer, and jobs wait untouched.
+    pub(crate) fn new(app: &App) -> anyhow::Result<Option<Self>> {
+        let (settings, limits) = (&app.config.email, app.config.limits);
+        let mailer = |relay| Self {
+            store: app.store.clone(),
+            relay,
+            policy: Arc::new(settings.policy()),
+            buffers: Buffers::new(limits.buffers(limits.mail)),
+        };
+        Ok(Relay::new(settings)?.map(mailer))
+    }
+
+    async fn mime(&self, id: Id, letter: &mut Letter) -> Result<Bytes> {
+        if let Some(mime) = letter.mime.take() {
+            return Ok(mime.into());
+        }
+        let mut charge = self.buffers.charge();
+        charge.add(letter.size).await;
+        let row = self.store.read(move |tx| {
+            Box::pin(tx.one("SELECT mime FROM semel.message_bodies WHERE id = $1", params![id]))
+        });
+        Ok(charge.attach(row.await?.ok_or(Fault::Damaged("message"))?.take::<Vec<u8>>()?))
+    }
+}
+
+impl Handler for Mailer {
+    type Subjects = Messages;
+
+    fn policy(&self, lane: &str) -> Option<Arc<LanePolicy>> {
+        (lane == &**LANE).then(|| Arc::clone(&self.policy))
+    }
+
+    async fn attempt(&self, job: &Job, letter: Option<Letter>) -> Report {
+        let Some(mut letter) = letter else { return Report::new(Outcome::Skipped) };
+        let mime = match self.mime(job.id, &mut letter).await {
+            Ok(mime) => mime,
+            Err(fault) => {
+                return Report::error(
+                    Outcome::Failed,
+                    format!("could not read the message: {}", chain(&fault)),
+                );
+            }
+        };
+        let open: Vec<_> = letter
+            .progress
+            .recipients
+            .iter()
+            .enumerate()
+            .filter(|(_, recipient)| !recipient.is_final())
+            .collect();
+        let recipients = open.iter().map(|(_, recipient)| recipient.mailbox.email.as_str()).collect();
+        let id = Prefix::MESSAGE.format(job.id);
+        let (verdicts, outage) = self
+            .relay
+            .offer(&Offer { id: &id, return_path: &letter.progress.return_path, recipients, mime })
+            .await;
+
+        let unsettled =
+            open.iter().zip(&verdicts).find(|((_, recipient), verdict)| !verdict.settles(recipient));
+        let mut report = match unsettled {
+            None => Report::new(Outcome::Succeeded),
+            Some((_, verdict)) => {
+                tracing::warn!(id, ?verdict, "the relay did not take a message");
+                Report::error(outage.unwrap_or(Outcome::Failed), format!("{verdict:?}"))
+            }
+        };
+        report.note = sql::encode(&open.iter().map(|(index, _)| *index).zip(verdicts).collect::<Vec<_>>());
+        report
+    }
+}
+
+/// Messages as the subjects of jobs.
+#[derive(Debug)]
+pub(crate) struct Messages;
+
+impl Subjects for Messages {
+    /// Nothing if there is nothing left to send.
+    type Payload = Option<Letter>;
+
+    async fn start(tx: &mut Tx, jobs: &[Job]) -> Result<Vec<Option<Letter>>> {
+        let now = tx.now();
+        let release = |_, progress: &mut Progress| {
+            if progress.phase == Phase::Scheduled {
+                progress.release(now);
+            }
+        };
+        let messages = advance(tx, jobs.iter().map(|job| job.id).collect(), release).await?;
+        let sql = "SELECT length(mime), CASE WHEN length(mime) <= $2 THEN mime END FROM semel.message_bodies WHERE id = $1";
+        let bodies = tx.one_each(sql, jobs.iter().map(|job| params![job.id, INLINE_MIME]).collect()).await?;
+        let letters = messages.into_iter().zip(bodies).map(|found| match found {
+            (Some(Message { progress, .. }), Some(mut body)) => {
+                Ok(Some(Letter { progress, size: body.take()?, mime: body.take()? }))
+            }
+            _ => Ok(None),
+        });
+        letters.collect()
+    }
+
+    async fn attempted(tx: &mut Tx, attempts: &[(Job, Attempt)]) -> Result<()> {
+        let now = tx.now();
+        let noted = attempts.iter().filter(|(_, attempt)| !attempt.report.note.is_empty());
+        let noted = noted
+            .map(|(job, attempt)| Ok((job.id, sql::decode::<Vec<(usize, Verdict)>>(&attempt.report.note)?)));
+        let (ids, mut verdicts): (Vec<_>, Vec<_>) = noted.collect::<Result<_>>()?;
+        let apply = |at: usize, progress: &mut Progress| {
+            verdicts[at].drain(..).for_each(|(index, verdict)| progress.apply(index, verdict, now))
+        };
+        advance(tx, ids, apply).await.map(drop)
+    }
+
+    async fn finish(tx: &mut Tx, ended: &[Ended]) -> Result<()> {
+        let now = tx.now();
+        let dead = ended.iter().filter(|ended| ended.ending == Ending::Dead).map(|ended| ended.job.id);
+        advance(tx, dead.collect(), |_, progress| progress.give_up(now)).await.map(drop)
+    }
+}
+
+/// Changes each message's progress, saves those that have moved, and raises a webhook for each step.
+async fn advance(
+    tx: &mut Tx,
+    ids: Vec<Id>,
+    mut change: impl FnMut(usize, &mut Progress) + Send,
+) -> Result<Vec<Option<Message>>> {
+    let mut messages = sql::find_each(tx, ids).await?;
+    let (mut moved, mut events) = (Vec::new(), Vec::new());
+    for (at, message) in
+        messages.iter_mut().enumerate().filter_map(|(at, message)| Some((at, message.as_mut()?)))
+    {
+        let known = message.progress.timeline.len();
+        change(at, &mut message.progress);
+        events.extend(message.events_since(known));
+        moved.extend((message.progress.timeline.len() > known).then_some(&*message));
+    }
+    sql::save(tx, &moved).await?;
+    webhooks::publish(tx, &events.iter().collect::<Vec<_>>()).await?;
+    Ok(messages)
+}

@@ -1,0 +1,94 @@
+//! Building a message's MIME, once.
+
+use mail_builder::MessageBuilder;
+use mail_builder::headers::address::Address;
+use mail_builder::headers::content_type::ContentType;
+use mail_builder::headers::raw::Raw;
+use mail_builder::headers::text::Text;
+use mail_builder::mime::MimePart;
+use semel_core::{Id, Prefix, Timestamp};
+
+use super::address::Mailbox;
+use super::message::Summary;
+
+/// What a message has beside its summary. Every header has been checked to be one line.
+pub(super) struct Content {
+    pub headers: Vec<(String, String)>,
+    pub text: Option<String>,
+    pub html: Option<String>,
+    /// In the order of the summary's.
+    pub attachments: Vec<Vec<u8>>,
+}
+
+/// Without the angle brackets.
+pub(crate) fn message_id(id: Id, from: &Mailbox) -> String {
+    format!("{}@{}", Prefix::MESSAGE.format(id), from.email.rsplit('@').next().unwrap_or_default())
+}
+
+/// Reads `type/subtype; name=value`, unless it cannot be an attachment's.
+pub(super) fn content_type(text: &str) -> Option<ContentType<'_>> {
+    let is_token = |token: &str| {
+        !token.is_empty()
+            && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$&^_.+-".contains(&byte))
+    };
+    let mut items = text.split(';').map(str::trim).filter(|item| !item.is_empty());
+    let essence = items.next()?;
+    essence.split_once('/').filter(|(kind, subtype)| {
+        is_token(kind) && is_token(subtype) && !kind.eq_ignore_ascii_case("multipart")
+    })?;
+    items.try_fold(ContentType::new(essence), |content_type, item| {
+        let (name, value) = item.split_once('=').filter(|(name, _)| is_token(name))?;
+        Some(content_type.attribute(name, value.trim_matches('"')))
+    })
+}
+
+fn address(mailbox: &Mailbox) -> Address<'_> {
+    Address::new_address(mailbox.name.as_deref(), &mailbox.email)
+}
+
+/// `parts` under one multipart, or the only one by itself.
+fn grouped<'x>(kind: &'static str, mut parts: Vec<MimePart<'x>>) -> MimePart<'x> {
+    if parts.len() == 1 { parts.remove(0) } else { MimePart::new(kind, parts) }
+}
+
+/// Bcc recipients are in the envelope alone.
+pub(super) fn build(id: Id, summary: &Summary, content: &Content) -> Vec<u8> {
+    let date = summary.scheduled_at.unwrap_or_else(Timestamp::now).seconds();
+    let mut message = MessageBuilder::new()
+        .message_id(message_id(id, &summary.from))
+        .date(date)
+        .from(address(&summary.from));
+    for (name, mailboxes) in [("To", &summary.to), ("Cc", &summary.cc), ("Reply-To", &summary.reply_to)] {
+        if !mailboxes.is_empty() {
+            message = message.header(name, Address::new_list(mailboxes.iter().map(address).collect()));
+        }
+    }
+    message = message.subject(summary.subject.as_str());
+    for (name, value) in &content.headers {
+        // Encoding would hide a structured value, such as `List-Unsubscribe`, from those who read it.
+        message = if value.is_ascii() {
+            message.header(name, Raw::new(value))
+        } else {
+            message.header(name, Text::new(value))
+        };
+    }
+
+    let bodies = [("text/plain", &content.text), ("text/html", &content.html)];
+    let bodies = bodies.into_iter().filter_map(|(kind, body)| Some(MimePart::new(kind, body.as_deref()?)));
+    let (mut related, mut attached) = (vec![grouped("multipart/alternative", bodies.collect())], Vec::new());
+    for (attachment, bytes) in summary.attachments.iter().zip(&content.attachments) {
+        let kind = content_type(&attachment.content_type)
+            .unwrap_or_else(|| ContentType::new("application/octet-stream"));
+        let disposition = ContentType::new(if attachment.inline { "inline" } else { "attachment" });
+        let part = MimePart::new(kind, bytes.as_slice())
+            .header("Content-Disposition", disposition.attribute("filename", &attachment.filename));
+        match &attachment.content_id {
+            Some(content_id) => related.push(part.cid(content_id)),
+            None => attached.push(part),
+        }
+    }
+    attached.insert(0, grouped("multipart/related", related));
+    let mut mime = Vec::new();
+    message.body(grouped("multipart/mixed", attached)).serialize(&mut mime);
+    mime
+}

@@ -1,0 +1,41 @@
+//! Email: accepted once, built once, and handed to a relay.
+//!
+//! HTTP and SMTP each turn their input into a [`Draft`], and [`accept`] makes the effect that stores
+//! it. A message has one job, and each attempt offers it to the relay for the recipients that are
+//! not final yet. What the relay said is applied in the commit that settles the attempt.
+
+mod accept;
+pub(crate) mod address;
+mod deliver;
+mod message;
+mod mime;
+mod progress;
+mod reads;
+mod relay;
+mod request;
+mod sql;
+mod writes;
+
+pub(crate) use accept::{Draft, accept};
+pub(crate) use deliver::Mailer;
+use http::Method;
+pub(crate) use message::{Attachment, Category, Role, Summary};
+pub(crate) use mime::message_id;
+pub(crate) use sql::prune;
+
+use crate::api::Routes;
+
+/// Why mail stays queued when `relay` is not set.
+pub(crate) const NO_RELAY: &str = "No relay is configured, so mail stays queued. Set `relay` under [email].";
+
+pub(crate) fn routes(routes: Routes) -> Routes {
+    routes
+        .largest_body(|limits| limits.mail)
+        .write(Method::POST, "/v1/email/messages", writes::send)
+        .write(Method::POST, "/v1/email/batches", writes::send_batch)
+        .write(Method::POST, "/v1/email/messages/{id}/cancel", writes::cancel)
+        .read("/v1/email/messages", reads::list)
+        .read("/v1/email/messages/{id}", reads::show)
+        .read("/v1/email/messages/{id}/recipients", reads::recipients)
+        .read("/v1/email/messages/{id}/events", reads::timeline)
+}
