@@ -1,12 +1,19 @@
 //! No route reads or changes what belongs to someone else.
 
+use http::Method;
+use semel_core::Word;
+use semel_core::permission::Area;
 use serde_json::json;
 
+use super::client::Client;
 use super::table::{Caller, routes};
 use super::tenant::{Site, Tenant};
 use crate::support::{Engine, Request, on_both_engines};
 
-on_both_engines!(no_route_crosses_a_workspace_or_an_organization);
+on_both_engines!(
+    no_route_crosses_a_workspace_or_an_organization,
+    every_route_asks_for_its_kind_of_key_and_a_permission
+);
 
 async fn no_route_crosses_a_workspace_or_an_organization(engine: Engine) {
     let site = Site::start(engine, "").await;
@@ -51,4 +58,25 @@ async fn no_route_crosses_a_workspace_or_an_organization(engine: Engine) {
     }
     let key = json!({ "name": "n", "organization_id": owner.things["organization"] });
     organization.post("/v1/api-keys", key).await.expect(404);
+}
+
+async fn every_route_asks_for_its_kind_of_key_and_a_permission(engine: Engine) {
+    let site = Site::start(engine, "").await;
+    let (owner, admin) = (Tenant::new(&site).await, Client::admin(&site.node));
+    let narrowed = async |permissions: Vec<String>| {
+        let fields = json!({ "staff_id": owner.things["spare_staff"], "permissions": permissions });
+        admin.new_key(fields).await.within(&owner.things["workspace"])
+    };
+    let reader = narrowed(Area::ALL.iter().map(|area| format!("{}:read", area.word())).collect()).await;
+    let bystander = narrowed(vec!["keys:read".into()]).await;
+    // The routes of idempotency keys are open to every kind, and show each only its own.
+    for route in routes().iter().filter(|route| !route.path.starts_with("/v1/idempotency-keys")) {
+        let lesser =
+            [Caller::Workspace, Caller::Organization].into_iter().filter(|kind| *kind < route.caller);
+        for client in lesser.map(|kind| &owner.keys(kind)[0]).chain([&bystander]) {
+            owner.request(client, route).send().await.expect_error(403, "E09017");
+        }
+        let answer = owner.request(&reader, route).send().await;
+        assert_eq!(answer.status, if route.method == Method::GET { 200 } else { 403 }, "{route:?}");
+    }
 }

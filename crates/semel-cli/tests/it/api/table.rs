@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use http::Method;
 
 /// The narrowest kind of key that may call a route.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum Caller {
     Workspace,
     Organization,

@@ -44,9 +44,7 @@ async fn no_spelling_of_loopback_is_let_through(engine: Engine) {
 async fn the_policy_holds_for_an_endpoint_that_exists(engine: Engine) {
     let (rig, listener) = (Rig::start(engine, "").await, TcpListener::bind("127.0.0.1:0").unwrap());
     let endpoint = rig.endpoint_at(&format!("http://{}", listener.local_addr().unwrap()), "a").await;
-    rig.node.kill().await;
-    let node = Node::start(&rig.database, "[webhooks]\nretry = []").await;
-    let rig = Rig { api: Client::admin(&node), node, ..rig };
+    let rig = rig.crash("[webhooks]\nretry = []").await;
 
     rig.delivery_is(&rig.publish("a").await, "failed", 1).await;
     let result = rig.api.post(&format!("{}/test", endpoint.path), json!({})).await.expect(200);

@@ -138,7 +138,7 @@ async fn history_is_pruned_but_not_what_is_pending(engine: Engine) {
 }
 
 async fn lost_acknowledgements_make_one_job_in_another_semel(engine: Engine) {
-    let rig = Rig::start(engine, &format!("retry = [{}]", "'50ms', '1h', ".repeat(2))).await;
+    let rig = Rig::start(engine, "retry = '1h'").await;
     let endpoint = rig.endpoint("a").await;
     let source = crate::inbox::rig::source("main", "standard-webhooks");
     let source = source.replace(crate::inbox::sender::SECRET, &endpoint.secret);

@@ -1,6 +1,7 @@
 //! Outbound webhooks, through the real binary.
 
 mod addresses;
+mod crashes;
 mod delivering;
 mod endpoints;
 mod health;

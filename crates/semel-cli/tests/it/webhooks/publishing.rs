@@ -62,6 +62,9 @@ async fn events_are_found_by_type_and_by_key_after_the_window(engine: Engine) {
         Some(rig.api.post_keyed("/v1/events", "k", &body).await).filter(|answer| !answer.is_replay())
     };
     let second = id(&eventually("the window is over", look).await.expect(202));
+    // Once a younger key that names no event is gone, the pruner has been by.
+    rig.api.post_keyed("/v1/events", "rejected", &json!({})).await.expect(422);
+    rig.has_rows("keys WHERE status = 422", 0).await;
     for (query, expected) in [
         ("", vec![&*second, &other, &first]),
         ("type=b", vec![&other]),

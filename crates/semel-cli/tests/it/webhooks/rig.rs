@@ -31,6 +31,13 @@ impl Rig {
         Self { api: Client::admin(&node), node, receiver: Handler::start().await, database }
     }
 
+    /// Kills the node, and starts another with `config` as its whole file.
+    pub async fn crash(self, config: &str) -> Self {
+        self.node.kill().await;
+        let node = Node::start(&self.database, config).await;
+        Self { api: self.api.at(&node), node, ..self }
+    }
+
     /// An endpoint for events of the type `kind`.
     pub async fn endpoint_at(&self, url: &str, kind: &str) -> Endpoint {
         let made = self.api.post("/v1/webhooks", json!({ "url": url, "events": [kind] })).await.expect(201);
