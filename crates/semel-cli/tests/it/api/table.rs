@@ -24,6 +24,7 @@ pub struct Route {
 }
 
 const NAME: &str = r#"{"name":"new"}"#;
+pub const MAIL: &str = r#"{"from":"a@b.test","to":["c@d.test"],"subject":"s","text":"t"}"#;
 
 #[rustfmt::skip]
 const TABLE: &[(Caller, &[(&str, &str)])] = &[
@@ -76,6 +77,13 @@ const TABLE: &[(Caller, &[(&str, &str)])] = &[
         ("GET /v1/events", ""),
         ("GET /v1/events/{event}", ""),
         ("POST /v1/events/{event}/deliveries/{delivery}/resend", ""),
+        ("POST /v1/email/messages", MAIL),
+        ("POST /v1/email/batches", r#"{"messages":[{"from":"a@b.test","to":["c@d.test"],"subject":"s","text":"t"}]}"#),
+        ("GET /v1/email/messages", ""),
+        ("GET /v1/email/messages/{message}", ""),
+        ("GET /v1/email/messages/{message}/recipients", ""),
+        ("GET /v1/email/messages/{message}/events", ""),
+        ("POST /v1/email/messages/{message}/cancel", ""),
     ]),
 ];
 

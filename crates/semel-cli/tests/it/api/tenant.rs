@@ -6,7 +6,7 @@ use http::Method;
 use serde_json::json;
 
 use super::client::{Client, id};
-use super::table::{Caller, Route, routes};
+use super::table::{Caller, MAIL, Route, routes};
 use crate::inbox::rig::source;
 use crate::inbox::sender::Webhook;
 use crate::support::{Database, Engine, Mock, Node, Request, eventually, reply};
@@ -35,9 +35,10 @@ impl Site {
         Self { node, database, receiver }
     }
 
-    /// Waits until the workers have nothing left to do.
+    /// Waits until the workers have nothing left to do. There is no relay, so mail stays queued.
     async fn settled(&self) {
-        eventually("no job is left", async || (self.database.rows("jobs").await == 0).then_some(())).await;
+        let jobs = "SELECT count(*) FROM semel.jobs WHERE lane <> 'mail'";
+        eventually("no job is left", async || (self.database.number(jobs).await == 0).then_some(())).await;
     }
 }
 
@@ -52,8 +53,11 @@ impl<'s> Tenant<'s> {
     pub async fn new(site: &'s Site) -> Self {
         let admin = Client::admin(&site.node);
         let organization = admin.new_account("organizations").await;
-        let new_workspace =
-            async || id(&admin.make("workspaces", json!({ "organization_id": organization })).await);
+        let new_workspace = async || {
+            id(&admin
+                .make("workspaces", json!({ "organization_id": organization, "allowed_senders": ["*"] }))
+                .await)
+        };
         let (workspace, staff) = (new_workspace().await, admin.new_account("staff").await);
         let mut keys = Vec::new();
         for holder in [
@@ -79,7 +83,11 @@ impl<'s> Tenant<'s> {
         Request::post(&site.node.gateway("/unanswered")).key(&workspace).send().await;
         let entity = format!("about-{workspace}");
 
+        let mut mail: serde_json::Value = MAIL.parse().unwrap();
+        mail["scheduled_at"] = json!(semel_core::Timestamp::now() + std::time::Duration::from_secs(3600));
+
         let things = BTreeMap::from([
+            ("message", id(&own.post("/v1/email/messages", mail).await.expect(202))),
             ("spare_organization", admin.new_account("organizations").await),
             ("spare_staff", admin.new_account("staff").await),
             ("spare_workspace", new_workspace().await),

@@ -65,6 +65,9 @@ async fn it_tells_its_story_and_its_curl_lines_work() {
     assert!(line("second copy").contains("200") && line("second copy").contains(replay), "{story}");
     assert_eq!(story.matches("charges made: 1\n").count(), 2, "{story}");
     assert_eq!(line("webhooks handled"), "webhooks handled: 1");
+    assert!(line("first send").contains("202") && !line("first send").contains(replay), "{story}");
+    assert!(line("second send").contains("202") && line("second send").contains(replay), "{story}");
+    assert!(line("messages in").ends_with(": 1"), "{story}");
 
     let curls: Vec<_> = story.lines().filter(|line| line.starts_with("  curl ")).map(as_curl_would).collect();
     let [charge, webhook, totals, keys] = curls.try_into().unwrap();
@@ -75,7 +78,7 @@ async fn it_tells_its_story_and_its_curl_lines_work() {
     }
     let each_once = json!({ "charges": 2, "webhooks": 2 });
     eventually("both are counted", async || (totals.send().await.json() == each_once).then_some(())).await;
-    assert_eq!(keys.send().await.expect(200)["data"].as_array().unwrap().len(), 2);
+    assert_eq!(keys.send().await.expect(200)["data"].as_array().unwrap().len(), 3);
     stop(demo, Signal::INT).await;
 }
 
