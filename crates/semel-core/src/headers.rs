@@ -33,7 +33,7 @@ pub fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str
 
 /// Removes the headers that describe one connection and must not cross a proxy (RFC 9110, 7.6.1).
 pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    const HOP_BY_HOP: [HeaderName; 8] = [
+    static HOP_BY_HOP: [HeaderName; 8] = [
         header::CONNECTION,
         HeaderName::from_static("keep-alive"),
         HeaderName::from_static("proxy-connection"),
@@ -43,9 +43,13 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
         header::TRANSFER_ENCODING,
         header::UPGRADE,
     ];
-    let named: Vec<HeaderName> =
-        items(headers, header::CONNECTION).filter_map(|name| name.parse().ok()).collect();
-    for name in named.into_iter().chain(HOP_BY_HOP) {
+    // Most messages have none or one, and looking through a few names costs less than hashing eight.
+    let mut unwanted: Vec<_> = headers.keys().filter(|name| HOP_BY_HOP.contains(name)).cloned().collect();
+    if unwanted.contains(&header::CONNECTION) {
+        unwanted
+            .extend(items(headers, header::CONNECTION).filter_map(|name| name.parse::<HeaderName>().ok()));
+    }
+    for name in unwanted {
         headers.remove(name);
     }
 }
