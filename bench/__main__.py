@@ -20,6 +20,7 @@ from .cases import Case
 from .figure import Figure, median
 from .options import Options, parse
 from .rig import Rig, private_rig
+from .trials import Trial
 
 Key = TypeVar("Key")
 
@@ -38,6 +39,7 @@ def run(options: Options, rig: Rig) -> bool:
     """Prints the tables, and returns whether they are free of errors."""
     baselines: dict[Baseline, list[Figure]] = {case.baseline: [] for case in options.cases}
     cases: dict[tuple[Case, str], list[Figure]] = defaultdict(list)
+    trials: dict[tuple[Trial, str], list[Figure]] = defaultdict(list)
     backlogs: dict[tuple[Backlog, str], list[Figure]] = defaultdict(list)
     failed = False
 
@@ -56,12 +58,15 @@ def run(options: Options, rig: Rig) -> bool:
             figures.append(noted(baseline.name, baseline.measure(rig)))
         for case, engine in product(options.cases, options.engines):
             cases[case, engine].append(noted(f"{case.name} on {engine}", case.measure(rig, engine)))
+        for trial, engine in product(options.trials, options.engines):
+            trials[trial, engine].append(noted(f"{trial.name} on {engine}", trial.measure(rig, engine)))
         for backlog, engine in product(options.backlogs, options.engines):
             backlogs[backlog, engine].append(
                 noted(f"{backlog.name} on {engine}", backlog.measure(rig, engine))
             )
 
     tables = [report.load_table(medians(baselines), medians(cases)), report.backlog_table(medians(backlogs))]
+    tables.append(report.trial_table(medians(trials)))
     print(*filter(None, tables), sep="\n", end="")
     return not failed
 

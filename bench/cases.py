@@ -33,6 +33,8 @@ class Case:
     connections: int = CONNECTIONS
     # With any, so many requests are sent first, and the load repeats them at random.
     repeats: int = 0
+    # Another case to give a ratio to, on the same engine.
+    beside: "Case | None" = None
 
     def measure(self, rig: Rig, engine: str) -> Figure:
         upstream = Upstream()
@@ -41,8 +43,11 @@ class Case:
             rig.node(engine, self.door.config(upstream.url)) as node,
         ):
             url = node.address(self.door.listener)
-            errors = send_all(url, (self.door.post.with_id(known_id(n)) for n in range(self.repeats)))
-            wrk = Wrk(url, self.door.post, self.connections, self.repeats)
+            post = self.door.post
+            if self.door.prepare:
+                post = post.with_headers(self.door.prepare(node, upstream.url))
+            errors = send_all(url, (post.with_id(known_id(n)) for n in range(self.repeats)))
+            wrk = Wrk(url, post, self.connections, self.repeats)
             warm_up = wrk.warm_up()
             expected = self.repeats or warm_up.answers
             before = self._arrivals(upstream, expected)

@@ -1,8 +1,11 @@
 """The ways into Semel: the settings for each, and the request that it is loaded with."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass
 from string import Template
+
+from interop.harness.node import Node
 
 from .load import ID, Post, kibibyte_of_json
 
@@ -17,6 +20,8 @@ class Door:
     # A config file, in which `$upstream` stands for the URL of the API or handler.
     settings: str
     post: Post
+    # Sets up a new node, given the upstream's URL, and returns headers to add to the request.
+    prepare: Callable[[Node, str], dict[str, str]] | None = None
 
     def config(self, upstream_url: str) -> str:
         return Template(self.settings).substitute(upstream=upstream_url)

@@ -16,6 +16,8 @@ class Figure:
     pause_s: float | None = None
     # What went wrong, and how often.
     errors: Counter[str] = field(default_factory=Counter)
+    # Answers of "try again later" that a retry got past.
+    refusals: float | None = None
 
 
 def median(rounds: Sequence[Figure]) -> Figure:
@@ -30,6 +32,7 @@ def median(rounds: Sequence[Figure]) -> Figure:
         p99_ms=of(figure.p99_ms for figure in rounds),
         peak_mib=of(figure.peak_mib for figure in rounds),
         pause_s=of(figure.pause_s for figure in rounds),
+        refusals=of(figure.refusals for figure in rounds),
         errors=sum((figure.errors for figure in rounds), Counter()),
     )
 

@@ -40,6 +40,9 @@ class Post:
     def with_id(self, text: str) -> "Post":
         return replace(self, headers={name: value.replace(ID, text) for name, value in self.headers.items()})
 
+    def with_headers(self, headers: dict[str, str]) -> "Post":
+        return replace(self, headers=self.headers | headers)
+
     def on_the_wire(self, url: str) -> str:
         body_headers = {"Content-Type": "application/json", "Content-Length": str(len(self.body.encode()))}
         headers = {"Host": urlsplit(url).netloc} | body_headers | self.headers

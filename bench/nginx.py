@@ -20,7 +20,7 @@ CONFIG = """
 daemon off;
 master_process off;
 pid pid;
-events {{ worker_connections 1000; }}
+events {{ worker_connections 10000; }}
 http {{
     access_log off;
     keepalive_requests 1000000000;

@@ -6,14 +6,20 @@ from pathlib import Path
 
 from interop.harness.database import ENGINES
 
+from . import cases, mail, publishing
 from .backlogs import FEWEST_EVENTS, Backlog, backlogs
-from .cases import CASES, Case
+from .cases import Case
+from .trials import Trial
+
+CASES = cases.CASES + publishing.CASES + mail.CASES
+TRIALS = publishing.TRIALS + mail.TRIALS
 
 
 @dataclass(frozen=True)
 class Options:
     binary: Path | None
     cases: list[Case]
+    trials: list[Trial]
     backlogs: list[Backlog]
     engines: list[str]
     seconds: int
@@ -29,6 +35,7 @@ def positive(text: str) -> int:
 
 def parse() -> Options:
     names = [case.name for case in CASES] + list(dict.fromkeys(b.name for b in backlogs(FEWEST_EVENTS)))
+    names += [trial.name for trial in TRIALS]
     parser = argparse.ArgumentParser(
         prog="python3 -m bench",
         description="Measures Semel beside its baselines, and prints Markdown tables.",
@@ -49,9 +56,11 @@ def parse() -> Options:
         parser.error(f"--binary: {given.binary} is not a file")
     if not given.folder.is_dir():
         parser.error(f"--folder: {given.folder} is not a folder")
+    given.cases += [case.beside.name for case in CASES if case.beside and case.name in given.cases]
     return Options(
         binary=given.binary,
         cases=[case for case in CASES if case.name in given.cases],
+        trials=[trial for trial in TRIALS if trial.name in given.cases],
         backlogs=[backlog for backlog in backlogs(given.events) if backlog.name in given.cases],
         engines=list(dict.fromkeys(given.engines)),
         seconds=given.seconds,

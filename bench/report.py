@@ -6,6 +6,7 @@ from .backlogs import Backlog
 from .baselines import Baseline
 from .cases import Case
 from .figure import Figure
+from .trials import Trial
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -28,8 +29,21 @@ def load_table(baselines: Mapping[Baseline, Figure], cases: Mapping[tuple[Case, 
     rows = [row(baseline.name, "", figure, "") for baseline, figure in baselines.items()]
     for (case, engine), figure in cases.items():
         ratio = figure.per_second / baselines[case.baseline].per_second
-        rows.append(row(f"`{case.name}`", engine, figure, f"{ratio:.2f}x {case.baseline.name}"))
+        ratios = f"{ratio:.2f}x {case.baseline.name}"
+        if case.beside and (other := cases[case.beside, engine].per_second):
+            ratios += f", {figure.per_second / other:.2f}x `{case.beside.name}`"
+        rows.append(row(f"`{case.name}`", engine, figure, ratios))
     return _table(["Case", "Engine", "Per second", "Ratio", "p99 (ms)", "Peak (MiB)", "Errors"], rows)
+
+
+def trial_table(trials: Mapping[tuple[Trial, str], Figure]) -> str:
+    def row(trial: Trial, engine: str, figure: Figure) -> list[str]:
+        speed = [_number(figure.per_second, 1), _number(figure.p99_ms, 1)]
+        memory = [_number(figure.peak_mib), _number(trial.cap_mib)]
+        return [f"`{trial.name}`", engine, *speed, *memory, _number(figure.refusals), _errors(figure)]
+
+    head = ["Case", "Engine", "Per second", "p99 (ms)", "Peak (MiB)", "Cap (MiB)", "Refusals", "Errors"]
+    return _table(head, [row(trial, engine, figure) for (trial, engine), figure in trials.items()])
 
 
 def backlog_table(backlogs: Mapping[tuple[Backlog, str], Figure]) -> str:
