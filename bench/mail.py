@@ -18,7 +18,7 @@ from .cases import Case, Reach
 from .doors import Door
 from .figure import Figure, peak_mib
 from .load import CONNECTIONS, ID, WARM_UP_SECONDS, Post
-from .mail_clients import LARGE, PATH, SMALL, Outcome, Send, mail_as_json, over_http, over_smtp
+from .mail_clients import LARGE, PATH, SMALL, Send, mail_as_json, over_http, over_smtp
 from .publishing import PUBLISH
 from .rig import Rig
 from .trials import Trial
@@ -26,6 +26,8 @@ from .trials import Trial
 # The default, set here too so that the table cannot show another cap than the node has.
 CAP_MIB = 128
 RETRY_SECONDS = 0.25
+# Over HTTP, and over SMTP.
+TRY_AGAIN = (503, 451)
 
 _SETTINGS = f"""
 [smtp]
@@ -50,14 +52,14 @@ class _Tally:
     def hand_over(self, send: Send) -> None:
         """One mail, retried under its key for as long as it is refused."""
         key, started, refusals = str(uuid.uuid4()), time.monotonic(), 0
-        while (outcome := send(key)) is Outcome.REFUSED and time.monotonic() - started < DEADLINE:
+        while (status := send(key)) in TRY_AGAIN and time.monotonic() - started < DEADLINE:
             refusals += 1
             time.sleep(RETRY_SECONDS)
-        if outcome is Outcome.ACCEPTED:
+        if status // 100 == 2:
             self.seconds.append(time.monotonic() - started)
             self.refusals += refusals
         else:
-            self.errors["not accepted"] += 1
+            self.errors[f"answered {status}"] += 1
 
 
 @dataclass(frozen=True)

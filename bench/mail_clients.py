@@ -6,7 +6,6 @@ import random
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from enum import Enum, auto
 from functools import cache
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
@@ -23,16 +22,8 @@ LARGE = 10_000_000
 
 _FROM, _TO = "shop@example.com", "kim@example.com"
 
-
-class Outcome(Enum):
-    ACCEPTED = auto()
-    # The documented "try again later": 503, or 451 over SMTP.
-    REFUSED = auto()
-    FAILED = auto()
-
-
-# Takes the mail's idempotency key.
-Send = Callable[[str], Outcome]
+# Takes the mail's idempotency key, and returns the HTTP status or the SMTP reply code.
+Send = Callable[[str], int]
 
 
 @cache
@@ -64,16 +55,15 @@ def over_http(node: Node, token: str, size: int) -> Iterator[Send]:
     headers = bearer(token) | {"Content-Type": "application/json"}
     with closing(HTTPConnection(urlsplit(node.address("api")).netloc, timeout=DEADLINE)) as connection:
 
-        def send(key: str) -> Outcome:
+        def send(key: str) -> int:
             # A refusal may come, and the connection close, before the whole body is out.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request("POST", PATH, body, headers | {"Idempotency-Key": key})
             response = connection.getresponse()
             response.read()
-            if response.status // 100 == 2:
-                return Outcome.ACCEPTED
-            connection.close()
-            return Outcome.REFUSED if response.status == 503 else Outcome.FAILED
+            if response.status // 100 != 2:
+                connection.close()
+            return response.status
 
         yield send
 
@@ -91,6 +81,8 @@ def over_smtp(node: Node, token: str, size: int) -> Iterator[Send]:
         def reply() -> bytes:
             while (line := lines.readline())[3:4] == b"-":
                 pass
+            if not line:
+                raise ConnectionError("closed without a reply")
             return line
 
         def exchange(commands: str, *codes: bytes) -> None:
@@ -99,10 +91,10 @@ def over_smtp(node: Node, token: str, size: int) -> Iterator[Send]:
                 if not (line := reply()).startswith(code):
                     raise ConnectionError(f"expected the reply {code!r}, not {line!r}")
 
-        def send(key: str) -> Outcome:
+        def send(key: str) -> int:
             exchange(f"MAIL FROM:<{_FROM}>\r\nRCPT TO:<{_TO}>\r\nDATA\r\n", b"250", b"250", b"354")
             connection.sendall(f"Idempotency-Key: {key}\r\n".encode() + message)
-            return {b"250": Outcome.ACCEPTED, b"451": Outcome.REFUSED}.get(reply()[:3], Outcome.FAILED)
+            return int(reply()[:3])
 
         login = base64.b64encode(f"\0bench\0{token}".encode()).decode()
         exchange("", b"220")

@@ -22,8 +22,10 @@ from .trials import Trial
 FAN_OUT = 100
 # Publishing is far quicker than delivering a hundred times, so a timed load would take minutes to drain.
 FAN_OUT_EVENTS_PER_SECOND = 50
-IDLE_WORKSPACES = 1_000
-IDLE_ENDPOINTS_EACH = 10
+IDLE_WORKSPACES = 100
+IDLE_ENDPOINTS_EACH = 100
+# With many more, a busy PostgreSQL keeps some requests waiting until they get a 503.
+SET_UP_CONNECTIONS = 8
 
 _TYPE = "order.paid"
 _SETTINGS = """
@@ -34,7 +36,7 @@ _EVENT = Post("/v1/events", {"Idempotency-Key": ID}, f'{{"type":"{_TYPE}","data"
 
 
 def _set_up(node: Node, posts: Iterable[Post]) -> None:
-    if errors := send_all(node.address("api"), posts):
+    if errors := send_all(node.address("api"), posts, SET_UP_CONNECTIONS):
         raise RuntimeError(f"the set-up failed: {dict(errors)}")
 
 
@@ -51,11 +53,11 @@ def _one_endpoint(node: Node, receiver_url: str) -> dict[str, str]:
 
 def _among_idle_endpoints(node: Node, receiver_url: str) -> dict[str, str]:
     """They take the same type of event, so only their workspace rules them out."""
-    names = [f"idle-{number}" for number in range(IDLE_WORKSPACES)]
-    workspaces = (json.dumps({"name": name, "external_id": name}) for name in names)
-    _set_up(node, (Post("/v1/workspaces", AS_STAFF, body) for body in workspaces))
-    each = (_endpoints(IDLE_ENDPOINTS_EACH, receiver_url, AS_STAFF | {"X-Workspace-Id": n}) for n in names)
-    _set_up(node, (post for posts in each for post in posts))
+    posts = []
+    for number in range(IDLE_WORKSPACES):
+        workspace = create(node, "/v1/workspaces", AS_STAFF, name=f"idle-{number}")
+        posts += _endpoints(IDLE_ENDPOINTS_EACH, receiver_url, AS_STAFF | {"X-Workspace-Id": workspace["id"]})
+    _set_up(node, posts)
     return _one_endpoint(node, receiver_url)
 
 
