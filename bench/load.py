@@ -82,14 +82,14 @@ class Wrk:
         return Burst(result["answers"], result["seconds"], result["p99_ms"], +errors)
 
 
-def send_all(url: str, posts: Iterable[Post], connections: int = CONNECTIONS) -> Counter[str]:
+def send_all(url: str, posts: Iterable[Post]) -> Counter[str]:
     """Sends each request once, many at a time, and returns the errors."""
     errors: Counter[str] = Counter()
     remaining = iter(posts)
     with ExitStack() as stack:
         origin = urlsplit(url).netloc
         pool = [
-            stack.enter_context(closing(HTTPConnection(origin, timeout=DEADLINE))) for _ in range(connections)
+            stack.enter_context(closing(HTTPConnection(origin, timeout=DEADLINE))) for _ in range(CONNECTIONS)
         ]
         while batch := list(zip(pool, remaining, strict=False)):
             for connection, post in batch:

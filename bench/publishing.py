@@ -3,7 +3,6 @@
 import json
 import time
 import uuid
-from collections.abc import Iterable
 from dataclasses import replace
 
 from interop.harness.node import Node
@@ -24,8 +23,6 @@ FAN_OUT = 100
 FAN_OUT_EVENTS_PER_SECOND = 50
 IDLE_WORKSPACES = 100
 IDLE_ENDPOINTS_EACH = 100
-# With many more, a busy PostgreSQL keeps some requests waiting until they get a 503.
-SET_UP_CONNECTIONS = 8
 
 _TYPE = "order.paid"
 _SETTINGS = """
@@ -33,16 +30,6 @@ _SETTINGS = """
 allow_networks = ["127.0.0.1"]
 """
 _EVENT = Post("/v1/events", {"Idempotency-Key": ID}, f'{{"type":"{_TYPE}","data":{kibibyte_of_json()}}}')
-
-
-def _set_up(node: Node, posts: Iterable[Post]) -> None:
-    if errors := send_all(node.address("api"), posts, SET_UP_CONNECTIONS):
-        raise RuntimeError(f"the set-up failed: {dict(errors)}")
-
-
-def _endpoints(count: int, receiver_url: str, headers: dict[str, str]) -> list[Post]:
-    bodies = ({"url": f"{receiver_url}/{number}", "events": [_TYPE]} for number in range(count))
-    return [Post("/v1/webhooks", headers, json.dumps(body)) for body in bodies]
 
 
 def _one_endpoint(node: Node, receiver_url: str) -> dict[str, str]:
@@ -53,11 +40,12 @@ def _one_endpoint(node: Node, receiver_url: str) -> dict[str, str]:
 
 def _among_idle_endpoints(node: Node, receiver_url: str) -> dict[str, str]:
     """They take the same type of event, so only their workspace rules them out."""
-    posts = []
-    for number in range(IDLE_WORKSPACES):
-        workspace = create(node, "/v1/workspaces", AS_STAFF, name=f"idle-{number}")
-        posts += _endpoints(IDLE_ENDPOINTS_EACH, receiver_url, AS_STAFF | {"X-Workspace-Id": workspace["id"]})
-    _set_up(node, posts)
+    ids = [create(node, "/v1/workspaces", AS_STAFF, name=f"idle-{n}")["id"] for n in range(IDLE_WORKSPACES)]
+    body = json.dumps({"url": receiver_url, "events": [_TYPE]})
+    # Creating an endpoint locks its workspace, so the requests that go together are for different ones.
+    posts = [Post("/v1/webhooks", AS_STAFF | {"X-Workspace-Id": workspace}, body) for workspace in ids]
+    if errors := send_all(node.address("api"), posts * IDLE_ENDPOINTS_EACH):
+        raise RuntimeError(f"the idle endpoints were not all created: {dict(errors)}")
     return _one_endpoint(node, receiver_url)
 
 
@@ -67,7 +55,8 @@ def _fan_out(rig: Rig, engine: str) -> Figure:
     events = FAN_OUT_EVENTS_PER_SECOND * rig.seconds
     with receiver.up(), rig.node(engine, _SETTINGS) as node:
         key = workspace_key(node)
-        _set_up(node, _endpoints(FAN_OUT, receiver.url, key))
+        for number in range(FAN_OUT):
+            create(node, "/v1/webhooks", key, url=f"{receiver.url}/{number}", events=[_TYPE])
         post = _EVENT.with_headers(key)
         started = time.monotonic()
         errors = send_all(node.address("api"), (post.with_id(str(uuid.uuid4())) for _ in range(events)))
