@@ -13,10 +13,18 @@ import pytest
 from interop.harness.database import ENGINES, empty_database
 from interop.harness.handler import running_handler
 from interop.harness.node import REPOSITORY, running_node
+from interop.relay import running_relay
 
 BINARY = Path(os.environ.get("SEMEL_BIN") or REPOSITORY / "target/debug/semel")
 POSTGRES = os.environ.get("SEMEL_TEST_POSTGRES", "").strip()
 UNDER_CI = os.environ.get("CI", "").strip() not in ("", "false", "0")
+
+
+def pytest_configure(config):
+    # Bird's Python SDK would send loopback traffic through a proxy named in the environment.
+    os.environ["no_proxy"] = "127.0.0.1"
+    # Bird's SDK warns about one of its own models when it is imported.
+    config.addinivalue_line("filterwarnings", 'ignore:Field name "schema":UserWarning')
 
 
 @pytest.fixture(params=ENGINES)
@@ -43,3 +51,23 @@ def semel(database, tmp_path):
 def handler():
     with running_handler() as running:
         yield running
+
+
+@pytest.fixture
+def relay():
+    with running_relay() as running:
+        yield running
+
+
+@pytest.fixture
+def mailer(relay, semel):
+    """A node that takes mail over HTTP and SMTP, hands it to `relay`, and may send webhooks to loopback."""
+    return semel(f"""
+        [email]
+        relay = "{relay.url}"
+        retry = ["50ms"]
+        [smtp]
+        listen = "127.0.0.1:0"
+        [webhooks]
+        allow_networks = ["127.0.0.0/8"]
+    """)

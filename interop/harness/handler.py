@@ -44,10 +44,15 @@ class _Exchange(BaseHTTPRequestHandler):
 
 
 @contextmanager
+def serving(server: ThreadingHTTPServer) -> Iterator[None]:
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
+    try:
+        yield
+    finally:
+        server.shutdown()
+
+
+@contextmanager
 def running_handler() -> Iterator[Handler]:
-    with Handler() as handler:
-        threading.Thread(target=handler.serve_forever, kwargs={"poll_interval": 0.02}).start()
-        try:
-            yield handler
-        finally:
-            handler.shutdown()
+    with Handler() as handler, serving(handler):
+        yield handler

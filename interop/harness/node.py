@@ -27,6 +27,9 @@ class Node:
         """The address on the first line of the start-up text with this label, such as `api` or `gateway`."""
         return next(words[1] for words in map(str.split, self.banner.splitlines()) if words[:1] == [label])
 
+    def port(self, label: str) -> int:
+        return int(self.address(label).rpartition(":")[2])
+
     def read(self, path: str) -> Any:
         """What the admin key reads at `path`."""
         answer = call("GET", self.address("api") + path, {"Authorization": f"Bearer {ADMIN_KEY}"})
@@ -37,6 +40,12 @@ class Node:
     def wait_until_forwarded(self, source: str) -> None:
         pending = f"/v1/sources/{source}/events?status=pending&limit=1"
         eventually(f"the events of {source} to be forwarded", lambda: not self.read(pending)["data"])
+
+    def delivered_mail(self) -> list[Any]:
+        """All the mail that was accepted, once the relay has taken it."""
+        path = "/v1/email/messages"
+        eventually("delivery", lambda: all(mail["status"] == "delivered" for mail in self.read(path)["data"]))
+        return list(self.read(path)["data"])
 
 
 @contextmanager
