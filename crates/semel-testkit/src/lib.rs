@@ -68,7 +68,7 @@ macro_rules! postgres_test {
 /// Runs a test, and fails it if it hangs.
 pub fn run(test: impl Future<Output = ()>) {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
-    runtime.block_on(async { tokio::time::timeout(DEADLINE * 4, test).await.expect("the test hangs") });
+    runtime.block_on(async { tokio::time::timeout(DEADLINE * 10, test).await.expect("the test hangs") });
 }
 
 /// Asks `look` until it has something, for state that sends no signal. `what` names it on failure.

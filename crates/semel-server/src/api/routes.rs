@@ -140,7 +140,7 @@ async fn admit(
     let missing = || Problem::new(Code::Unauthorized, "Send an API key as `Authorization: Bearer <key>`.");
     let token = headers::bearer_token(&head.headers).ok_or_else(missing)?;
     let picks_workspace = matches!(rules.realm, Realm::Workspace | Realm::Own);
-    let workspace = headers::text(&head.headers, "x-workspace-id").filter(|_| picks_workspace);
+    let workspace = if picks_workspace { named_workspace(&head.headers)? } else { None };
     let principal = app.directory.authenticate(token, workspace).await?;
     app.directory.authorize(&principal, rules.realm, rules.area.map(|area| Permission { area, write }))?;
 
@@ -164,4 +164,15 @@ async fn admit(
         body: bytes,
     };
     Ok((call, head.headers))
+}
+
+/// A header that cannot be read must not fall back to the default workspace, where the write would land.
+fn named_workspace(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    const NAME: &str = "x-workspace-id";
+    let Some(first) = headers.get(NAME) else { return Ok(None) };
+    let named =
+        headers::text(headers, NAME).filter(|_| headers.get_all(NAME).iter().all(|value| value == first));
+    let unclear =
+        || Problem::new(Code::InvalidRequest, "X-Workspace-Id must name one workspace, or be left out.");
+    named.map(Some).ok_or_else(unclear)
 }

@@ -7,6 +7,7 @@ use super::client::{Client, assert_invalid, id};
 use crate::support::{Database, Engine, Node, on_both_engines};
 
 on_both_engines!(
+    a_workspace_header_is_never_ignored,
     accounts_are_made_listed_renamed_and_deleted,
     what_is_needed_cannot_be_deleted,
     an_external_id_works_wherever_the_id_does,
@@ -124,4 +125,17 @@ async fn a_token_is_shown_once(engine: Engine) {
     assert_eq!(admin.read(&format!("/v1/api-keys/{}", id(&key))).await, key);
     assert_eq!(admin.read("/v1/api-keys").await["data"], json!([key]));
     assert!(!node.log().contains(token));
+}
+/// A write that was meant for one customer must not land in the default workspace.
+async fn a_workspace_header_is_never_ignored(engine: Engine) {
+    let (admin, _node, database) = start(engine).await;
+    let workspace = admin.new_account("workspaces").await;
+    let publish = admin.request(Method::POST, "/v1/events").json(&json!({ "type": "a", "data": 1 }));
+    for values in [&[&b"nobody"[..]][..], &[b""], &[b"caf\xe9"], &[workspace.as_bytes(), b"other"]] {
+        let request =
+            values.iter().fold(publish.clone(), |request, value| request.header("x-workspace-id", value));
+        let answer = request.send().await;
+        assert!(matches!(answer.status, 400 | 404), "{values:?}: {answer:?}");
+    }
+    assert_eq!(database.rows("events").await, 0);
 }
