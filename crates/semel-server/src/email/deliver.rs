@@ -15,7 +15,7 @@ use semel_store::{Fault, params};
 
 use super::accept::LANE;
 use super::message::Message;
-use super::progress::{Phase, Progress, Verdict};
+use super::progress::{Progress, Verdict};
 use super::relay::{Offer, Relay};
 use super::sql;
 use crate::app::App;
@@ -122,11 +122,7 @@ impl Subjects for Messages {
 
     async fn start(tx: &mut Tx, jobs: &[Job]) -> Result<Vec<Option<Letter>>> {
         let now = tx.now();
-        let release = |_, progress: &mut Progress| {
-            if progress.phase == Phase::Scheduled {
-                progress.release(now);
-            }
-        };
+        let release = |_, progress: &mut Progress| progress.release(now);
         let messages = advance(tx, jobs.iter().map(|job| job.id).collect(), release).await?;
         let sql = "SELECT length(mime), CASE WHEN length(mime) <= $2 THEN mime END FROM semel.message_bodies WHERE id = $1";
         let bodies = tx.one_each(sql, jobs.iter().map(|job| params![job.id, INLINE_MIME]).collect()).await?;

@@ -1,6 +1,9 @@
 //! Building a message's MIME, once.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use mail_builder::MessageBuilder;
+use mail_builder::headers::HeaderType;
 use mail_builder::headers::address::Address;
 use mail_builder::headers::content_type::ContentType;
 use mail_builder::headers::raw::Raw;
@@ -10,6 +13,11 @@ use semel_core::{Id, Prefix, Timestamp};
 
 use super::address::Mailbox;
 use super::message::Summary;
+
+/// 76 characters of base64.
+const BYTES_PER_LINE: usize = 57;
+/// At four bytes each, they fill the 75 characters that an RFC 2047 word may have.
+const CHARACTERS_PER_WORD: usize = 11;
 
 /// What a message has beside its summary. Every header has been checked to be one line.
 pub(super) struct Content {
@@ -42,8 +50,27 @@ pub(super) fn content_type(text: &str) -> Option<ContentType<'_>> {
     })
 }
 
-fn address(mailbox: &Mailbox) -> Address<'_> {
-    Address::new_address(mailbox.name.as_deref(), &mailbox.email)
+/// Whether a mail program could take part of `text` for an RFC 2047 word. It would show other text,
+/// which can have line breaks, and the builder lets that through.
+pub(super) fn looks_encoded(text: &str) -> bool {
+    text.split_once("=?").is_some_and(|(_, rest)| rest.contains("?="))
+}
+
+/// RFC 2047 words that are read back as exactly `text`.
+fn encoded(text: &str) -> String {
+    let word = |piece: &[char]| format!("=?utf-8?B?{}?=", STANDARD.encode(String::from_iter(piece)));
+    Vec::from_iter(text.chars()).chunks(CHARACTERS_PER_WORD).map(word).collect::<Vec<_>>().join(" ")
+}
+
+fn addresses(mailboxes: &[Mailbox]) -> HeaderType<'_> {
+    if mailboxes.iter().any(|mailbox| mailbox.name.as_deref().is_some_and(looks_encoded)) {
+        let list = mailboxes.iter().map(|Mailbox { email, name }| {
+            format!("{} <{email}>", name.as_deref().map(encoded).unwrap_or_default())
+        });
+        return Raw::new(list.collect::<Vec<_>>().join(", ")).into();
+    }
+    let list = mailboxes.iter().map(|mailbox| Address::new_address(mailbox.name.as_deref(), &mailbox.email));
+    Address::new_list(list.collect()).into()
 }
 
 /// `parts` under one multipart, or the only one by itself.
@@ -57,13 +84,17 @@ pub(super) fn build(id: Id, summary: &Summary, content: &Content) -> Vec<u8> {
     let mut message = MessageBuilder::new()
         .message_id(message_id(id, &summary.from))
         .date(date)
-        .from(address(&summary.from));
+        .header("From", addresses(std::slice::from_ref(&summary.from)));
     for (name, mailboxes) in [("To", &summary.to), ("Cc", &summary.cc), ("Reply-To", &summary.reply_to)] {
         if !mailboxes.is_empty() {
-            message = message.header(name, Address::new_list(mailboxes.iter().map(address).collect()));
+            message = message.header(name, addresses(mailboxes));
         }
     }
-    message = message.subject(summary.subject.as_str());
+    message = if looks_encoded(&summary.subject) {
+        message.header("Subject", Raw::new(encoded(&summary.subject)))
+    } else {
+        message.subject(summary.subject.as_str())
+    };
     for (name, value) in &content.headers {
         // Encoding would hide a structured value, such as `List-Unsubscribe`, from those who read it.
         message = if value.is_ascii() {
@@ -80,8 +111,15 @@ pub(super) fn build(id: Id, summary: &Summary, content: &Content) -> Vec<u8> {
         let kind = content_type(&attachment.content_type)
             .unwrap_or_else(|| ContentType::new("application/octet-stream"));
         let disposition = ContentType::new(if attachment.inline { "inline" } else { "attachment" });
-        let part = MimePart::new(kind, bytes.as_slice())
-            .header("Content-Disposition", disposition.attribute("filename", &attachment.filename));
+        // The builder would take inline text for a body, and rewrite its line breaks.
+        let part = if attachment.inline && kind.is_text() {
+            let lines: Vec<_> = bytes.chunks(BYTES_PER_LINE).map(|line| STANDARD.encode(line)).collect();
+            MimePart::new(kind, lines.join("\r\n")).transfer_encoding("base64")
+        } else {
+            MimePart::new(kind, bytes.as_slice())
+        };
+        let part =
+            part.header("Content-Disposition", disposition.attribute("filename", &attachment.filename));
         match &attachment.content_id {
             Some(content_id) => related.push(part.cid(content_id)),
             None => attached.push(part),

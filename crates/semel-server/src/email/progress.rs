@@ -163,8 +163,11 @@ impl Progress {
         }
     }
 
-    /// The message's time has come.
+    /// The message's time has come. Only a scheduled message is changed by that.
     pub(super) fn release(&mut self, now: Timestamp) {
+        if self.phase != Phase::Scheduled {
+            return;
+        }
         self.phase = Phase::Released;
         (0..self.recipients.len())
             .for_each(|index| self.step(index, RecipientStatus::Accepted, None, None, now));
@@ -197,16 +200,17 @@ impl Progress {
 
     /// There will be no further attempt.
     pub(super) fn give_up(&mut self, now: Timestamp) {
+        // A message can expire behind the breaker without ever having been claimed.
+        self.release(now);
         for index in 0..self.recipients.len() {
-            if !self.recipients[index].is_final() {
-                self.step(
-                    index,
-                    RecipientStatus::Rejected,
-                    None,
-                    Some("the retry schedule ran out".into()),
-                    now,
-                );
-            }
+            let reason = match &self.recipients[index] {
+                recipient if recipient.is_final() => continue,
+                Recipient { uncertain: true, .. } => {
+                    "uncertain: the retry schedule ran out, but the relay may have delivered it"
+                }
+                _ => "the retry schedule ran out",
+            };
+            self.step(index, RecipientStatus::Rejected, None, Some(reason.into()), now);
         }
     }
 
@@ -244,5 +248,18 @@ impl Progress {
             }
             Phase::Released => Status::PartialFailure,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_expires_unclaimed_does_not_stay_scheduled() {
+        let kim = Mailbox { email: "kim@example.com".into(), name: None };
+        let mut progress = Progress::scheduled(String::new(), vec![(Role::To, kim)]);
+        progress.give_up(Timestamp::now());
+        assert_eq!(progress.status(), Status::Rejected);
     }
 }

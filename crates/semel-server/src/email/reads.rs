@@ -13,7 +13,7 @@ use super::address;
 use super::message::{Category, Message, recipient_label, reference_label, tag_label};
 use super::progress::{RecipientStatus, Status};
 use super::sql::{self, Filter};
-use crate::api::{Call, Nothing, Outcome, Reply, not_found, refuse_unless};
+use crate::api::{Call, Nothing, Outcome, Reply, fields, not_found, refuse_unless};
 
 /// The message that the path names.
 pub(super) async fn find(tx: &mut Tx, call: &Call) -> store::Result<Result<Message, Problem>> {
@@ -54,6 +54,12 @@ pub(super) async fn list(mut call: Call) -> Outcome {
     let (query, request) = call.list_query::<ListQuery>()?;
     if tags.len() > 20 {
         return Err(Problem::invalid("tag", "can be given at most 20 times"));
+    }
+    // PostgreSQL cannot compare text that has a NUL in it, which would look like an outage.
+    let texts = [("from", &query.from), ("to", &query.to), ("reference", &query.reference)];
+    let texts = texts.into_iter().filter_map(|(param, text)| Some((param, text.as_ref()?)));
+    for (param, text) in texts.chain(tags.iter().map(|tag| ("tag", tag))) {
+        fields::line(param, text, 0..=998)?;
     }
     let key = query.idempotency_key.map(|key| Key::parse(&key)).transpose();
     let key = key.map_err(|invalid| Problem::invalid("idempotency_key", invalid.to_string()))?;

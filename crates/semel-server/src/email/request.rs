@@ -229,6 +229,9 @@ impl Upload<'_> {
     fn check(self, param: &str) -> Result<(Attachment, Vec<u8>), Problem> {
         let invalid = |name: &str, message: &str| Problem::invalid(format!("{param}.{name}"), message);
         let filename = fields::line(&format!("{param}.filename"), &self.filename, 1..=255)?;
+        if mime::looks_encoded(&filename) {
+            return Err(invalid("filename", "must be plain text, without =?…?= encoding"));
+        }
         // Many encoders wrap their lines.
         let wrapped = self.content.contains('\n');
         let encoded = if wrapped { self.content.replace(['\r', '\n'], "").into() } else { self.content };

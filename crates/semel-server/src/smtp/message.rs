@@ -79,8 +79,11 @@ fn key(fields: &[Field<'_>]) -> Result<Option<Key>, InvalidKey> {
 /// The addresses in all headers called `name`. One that cannot be read is nothing.
 fn mailboxes(fields: &[Field<'_>], name: &str) -> Vec<Option<Mailbox>> {
     let read = |field: &Field<'_>| match field.value().parse_address().as_address() {
-        Some(list) => list.iter().map(|entry| Mailbox::from_header(entry.address()?, entry.name())).collect(),
-        None => vec![None],
+        Some(list) if list.iter().next().is_some() => {
+            list.iter().map(|entry| Mailbox::from_header(entry.address()?, entry.name())).collect()
+        }
+        // Also a group without members, whose name a mail program shows as if it were the address.
+        _ => vec![None],
     };
     fields.iter().filter(|field| field.name == name).flat_map(read).collect()
 }

@@ -55,14 +55,20 @@ impl SmtpRelay {
     }
 
     pub(super) async fn offer(&self, offer: &Offer<'_>) -> Result<Vec<Verdict>, Outage> {
-        // The relay may have closed an idle connection, which is no reason to fail the attempt.
-        if let Some(connection) = self.take_idle()
+        // The relay may have closed a used connection, with a last reply of any code, or take no more
+        // mail on it. That says nothing about the message, so a new connection decides.
+        if let Some(mut connection) = self.take_idle()
+            && self.open_envelope(&mut connection, offer).await == Ok(Verdict::Taken)
             && let Ok(verdicts) = self.transact(connection, offer).await
         {
             return Ok(verdicts);
         }
         let connection = timeout(self.timeout, self.connect()).await.unwrap_or_else(|late| Err(late.into()));
-        self.transact(connection.map_err(|error| (Outcome::Unreachable, chain(&*error)))?, offer).await
+        let mut connection = connection.map_err(|error| (Outcome::Unreachable, chain(&*error)))?;
+        match self.open_envelope(&mut connection, offer).await? {
+            Verdict::Taken => self.transact(connection, offer).await,
+            refusal => Ok(vec![refusal; offer.recipients.len()]),
+        }
     }
 
     fn take_idle(&self) -> Option<AsyncSmtpConnection> {
@@ -98,20 +104,24 @@ impl SmtpRelay {
         Ok(connection)
     }
 
-    /// Only a connection whose message was taken is kept: its state is then known.
+    async fn open_envelope(
+        &self,
+        connection: &mut AsyncSmtpConnection,
+        offer: &Offer<'_>,
+    ) -> Result<Verdict, Outage> {
+        let eight_bit =
+            !offer.mime.is_ascii() && connection.server_info().supports_feature(Extension::EightBitMime);
+        let mail =
+            format!("MAIL FROM:<{}>{}", offer.return_path, if eight_bit { " BODY=8BITMIME" } else { "" });
+        self.command(connection, mail, 250..=259).await
+    }
+
+    /// What follows MAIL. Only a connection whose message was taken is kept: its state is then known.
     async fn transact(
         &self,
         mut connection: AsyncSmtpConnection,
         offer: &Offer<'_>,
     ) -> Result<Vec<Verdict>, Outage> {
-        let eight_bit =
-            !offer.mime.is_ascii() && connection.server_info().supports_feature(Extension::EightBitMime);
-        let mail =
-            format!("MAIL FROM:<{}>{}", offer.return_path, if eight_bit { " BODY=8BITMIME" } else { "" });
-        let opened = self.command(&mut connection, mail, 250..=259).await?;
-        if opened != Verdict::Taken {
-            return Ok(vec![opened; offer.recipients.len()]);
-        }
         let mut verdicts = Vec::new();
         for recipient in &offer.recipients {
             verdicts.push(
