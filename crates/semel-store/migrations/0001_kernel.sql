@@ -61,6 +61,7 @@ CREATE TABLE jobs (
     due_since BIGINT NOT NULL,
     attempt   BIGINT NOT NULL DEFAULT 0,
     outage    BIGINT NOT NULL DEFAULT 0, -- 1: its timer gives way when the breaker opens
+    committed BIGINT NOT NULL DEFAULT 0, -- 1: its work has been committed, whatever is reported
     token     BIGINT
 ) /* narrow */;
 CREATE INDEX jobs_ready ON jobs (lane, rank, id) WHERE state = 'ready';

@@ -33,6 +33,12 @@ pub enum Fault {
     /// The operation's own code failed.
     #[error("the operation panicked")]
     Panicked,
+    /// A job's lease lapsed, and the job is no longer this worker's.
+    #[error("the job has been taken over")]
+    TakenOver,
+    /// The application ran `COMMIT` or `ROLLBACK` on a transaction that was only lent to it.
+    #[error("the handler ended its transaction itself")]
+    EndedByHandler,
     /// The store has been closed.
     #[error("the store is closed")]
     Closed,

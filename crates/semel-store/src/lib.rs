@@ -24,10 +24,14 @@ mod store;
 mod vault;
 
 pub use commit::{Operation, Sharing, Urgency};
+#[cfg(feature = "postgres")]
+pub use engine::postgres_joined::{Joined, PgStore};
 pub use error::{Error, Fault, OpenError};
 pub use migrate::{Migration, Schema};
 pub use probe::Probe;
 pub use prune::{Expiry, Pruner, Retention, expire};
 pub use secret_file::SecretFile;
+#[cfg(feature = "postgres")]
+pub use sqlx;
 pub use store::{Location, Options, Store};
 pub use vault::{InvalidMasterKey, MasterKey, Vault};

@@ -81,14 +81,22 @@ impl Drop for Shared {
 impl Store {
     /// Opens the database, brings its schema up to date, and starts pruning it.
     pub async fn open(location: &Location, options: Options) -> Result<Self, OpenError> {
-        let engine = engine::open(location, options.probe).await?;
+        let engine = engine::open(location, options.probe.clone()).await?;
+        Self::start(engine, location.master_key_file(), options).await
+    }
+
+    pub(crate) async fn start(
+        engine: Arc<dyn Engine>,
+        key_file: Option<SecretFile>,
+        options: Options,
+    ) -> Result<Self, OpenError> {
         let mut tx = engine.connect().await?;
         tx.begin(Access::SetUp).await?;
         let schemas: Vec<_> = [migrate::KERNEL].into_iter().chain(options.schema).collect();
         for schema in &schemas {
             migrate::run(&mut tx, schema).await?;
         }
-        let vault = Vault::open(&mut tx, options.master_key, location.master_key_file().as_ref()).await?;
+        let vault = Vault::open(&mut tx, options.master_key, key_file.as_ref()).await?;
         tx.commit().await.map_err(|(Error::NotRun(fault) | Error::InDoubt(fault))| fault)?;
         drop(tx);
 

@@ -28,12 +28,19 @@ pub mod buffer;
 pub mod inbox;
 pub mod layer;
 pub mod patience;
+#[cfg(feature = "postgres")]
+mod transaction;
 pub mod worker;
 
+pub use axum::BoxError;
 pub use body::Body;
-pub use inbox::Inbox;
+pub use inbox::{Inbox, InboxWorker};
 pub use layer::IdempotencyLayer;
 pub use semel_core::error::{Code, ErrorFormat, Problem};
 pub use semel_core::idempotency::OnUnknown;
-pub use semel_store::{Location, MasterKey, OpenError, Options, Retention, Store};
+pub use semel_store::{Error, Fault, Location, MasterKey, OpenError, Options, Retention, Store};
+#[cfg(feature = "postgres")]
+pub use semel_store::{PgStore, sqlx};
+#[cfg(feature = "postgres")]
+pub use transaction::{Tx, publish};
 pub use worker::Worker;

@@ -4,6 +4,8 @@
 mod postgres;
 #[cfg(feature = "postgres")]
 mod postgres_batch;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres_joined;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "sqlite")]
@@ -74,6 +76,9 @@ pub(crate) async fn open(
         #[cfg(feature = "sqlite")]
         Location::Sqlite(folder) => Arc::new(sqlite_folder::Folder::open(folder, probe)?),
         #[cfg(feature = "postgres")]
-        Location::Postgres(url) => Arc::new(postgres::Server::open(url, probe).await?),
+        Location::Postgres(url) => {
+            let options = secrecy::ExposeSecret::expose_secret(url).parse().map_err(crate::Fault::from)?;
+            Arc::new(postgres::Server::open(options, probe).await?)
+        }
     })
 }

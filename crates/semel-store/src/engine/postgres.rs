@@ -1,14 +1,15 @@
 //! PostgreSQL: a server that any number of nodes share.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use secrecy::{ExposeSecret, SecretString};
 use semel_core::Timestamp;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgConnection, PgPoolOptions, PgRow};
-use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, PgPool, Postgres, Row as _, TypeInfo, ValueRef};
+use sqlx::{
+    Arguments, AssertSqlSafe, ConnectOptions, PgPool, Postgres, Row as _, Transaction, TypeInfo, ValueRef,
+};
 
 use super::postgres_batch::{self as batch, lock_key};
 use super::{Access, Engine, Read};
@@ -24,21 +25,33 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Read with each `BEGIN`, in the same round trip.
-const CLOCK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8";
+pub(super) const CLOCK: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8";
 
 /// Every statement has an index, and a queue's tables swing between empty and huge faster than
 /// statistics follow. So plans are made once, and only from index lookups. Settings last for the
 /// transaction alone, which makes them safe behind a pooler.
-const SETTINGS: &str = "
-    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
-    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-    set_config('enable_sort', 'off', true),
-    set_config('lock_timeout', '2s', true), set_config('statement_timeout', '10s', true),
-    set_config('idle_in_transaction_session_timeout', '10s', true)";
+pub(super) const SETTINGS: [(&str, &str); 10] = [
+    ("plan_cache_mode", "force_generic_plan"),
+    ("jit", "off"),
+    ("enable_seqscan", "off"),
+    ("enable_bitmapscan", "off"),
+    ("enable_hashjoin", "off"),
+    ("enable_mergejoin", "off"),
+    ("enable_sort", "off"),
+    ("lock_timeout", "2s"),
+    ("statement_timeout", "10s"),
+    IDLE_LIMIT,
+];
+/// Frees the locks of a node that has frozen within a transaction.
+pub(super) const IDLE_LIMIT: (&str, &str) = ("idle_in_transaction_session_timeout", "10s");
+pub(super) static APPLY_SETTINGS: LazyLock<String> = LazyLock::new(|| SETTINGS.map(set_local).join(", "));
+
+pub(super) fn set_local((name, value): (&str, &str)) -> String {
+    format!("set_config('{name}', '{value}', true)")
+}
 
 /// Raises `synchronous_commit`, and leaves a stricter choice, such as `remote_apply`, alone.
-const DURABLE: &str = "
+pub(super) const DURABLE: &str = "
     CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 
 /// Nodes that start together take turns. Nothing is created if it is there, so that a role needs
@@ -64,8 +77,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) async fn open(url: &SecretString, probe: Option<Arc<Probe>>) -> Result<Self> {
-        let mut options = url.expose_secret().parse::<PgConnectOptions>()?;
+    pub(super) async fn open(mut options: PgConnectOptions, probe: Option<Arc<Probe>>) -> Result<Self> {
         if options.get_application_name().is_none() {
             options = options.application_name("semel");
         }
@@ -90,8 +102,8 @@ impl Server {
 impl Engine for Server {
     fn connect(&self) -> BoxFuture<'_, Result<Tx>> {
         Box::pin(async {
-            let pooled = Some(self.pool.acquire().await?);
-            let connection = Connection { pooled, in_transaction: false, probe: self.probe.clone() };
+            let held = Some(Held::Own(self.pool.acquire().await?));
+            let connection = Connection { held, in_transaction: false, probe: self.probe.clone() };
             Ok(Tx::new(super::Connection::Postgres(connection), self.probe.clone()))
         })
     }
@@ -115,24 +127,46 @@ impl Engine for Server {
 }
 
 pub(crate) struct Connection {
-    /// Present until the drop.
-    pooled: Option<PoolConnection<Postgres>>,
+    /// Present until the end.
+    held: Option<Held>,
     in_transaction: bool,
     probe: Option<Arc<Probe>>,
+}
+
+enum Held {
+    Own(PoolConnection<Postgres>),
+    /// From the application's pool. sqlx must know of the transaction, so that one which the
+    /// application nests in it becomes a savepoint.
+    Joined(Transaction<'static, Postgres>),
 }
 
 impl Drop for Connection {
     /// A connection with an open transaction is closed, never pooled.
     fn drop(&mut self) {
-        if self.in_transaction {
-            drop(self.pooled.take().map(PoolConnection::detach));
+        if let (true, Some(Held::Own(pooled))) = (self.in_transaction, self.held.take()) {
+            drop(pooled.detach());
         }
     }
 }
 
 impl Connection {
+    pub(super) fn joining(transaction: Transaction<'static, Postgres>) -> Self {
+        Self { held: Some(Held::Joined(transaction)), in_transaction: true, probe: None }
+    }
+
+    /// Gives back what [`joining`](Self::joining) was given.
+    pub(super) fn leave(&mut self) -> Transaction<'static, Postgres> {
+        match self.held.take() {
+            Some(Held::Joined(transaction)) => transaction,
+            _ => unreachable!("only a joined transaction is left, and only once"),
+        }
+    }
+
     fn raw(&mut self) -> &mut PgConnection {
-        self.pooled.as_mut().expect("taken only by the drop")
+        match self.held.as_mut().expect("taken only at the end") {
+            Held::Own(connection) => connection,
+            Held::Joined(transaction) => transaction,
+        }
     }
 
     async fn script(&mut self, sql: impl sqlx::SqlSafeStr) -> Result<Vec<PgRow>> {
@@ -141,9 +175,10 @@ impl Connection {
 
     pub(crate) async fn begin(&mut self, access: Access) -> Result<Timestamp> {
         const WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        let settings = &*APPLY_SETTINGS;
         let sql = match access {
-            Access::Read => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {CLOCK}, {SETTINGS}"),
-            Access::Write => format!("{WRITE}; {CLOCK}, {SETTINGS}, {DURABLE}"),
+            Access::Read => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {CLOCK}, {settings}"),
+            Access::Write => format!("{WRITE}; {CLOCK}, {settings}, {DURABLE}"),
             Access::SetUp => format!("{WRITE}; {SET_UP}; {CLOCK}, {DURABLE}"),
         };
         self.in_transaction = true;

@@ -116,6 +116,31 @@ pub async fn cancel(tx: &mut Tx, lane: &Arc<str>, jobs: &[Id]) -> Result<Vec<Id>
     Ok(idle.iter().map(|job| job.id).collect())
 }
 
+/// Notes, in the transaction that holds a job's work, that the job must not run again. Returns false
+/// if its claim has been taken over, in which case that transaction must not commit.
+///
+/// This needs no lock on the lane, and is right at any isolation level. The next turn that has a
+/// report of the job, or finds its lease lapsed, settles it as done.
+#[cfg(feature = "postgres")]
+pub(crate) async fn mark_committed(tx: &mut Tx, job: &Job) -> Result<bool> {
+    let sql = "UPDATE semel.jobs SET committed = 1 WHERE id = $1 AND token = $2 AND state = $3";
+    Ok(tx.execute(sql, params![job.id, job.token, "running"]).await? > 0)
+}
+
+/// Those of `jobs` whose work has been committed. The lock waits for a commit that is under way,
+/// and keeps a later one out.
+pub(super) async fn committed(tx: &mut Tx, jobs: Vec<Id>) -> Result<BTreeSet<Id>> {
+    let sql = "SELECT committed FROM semel.jobs WHERE id = $1 FOR UPDATE";
+    let rows = tx.one_each(sql, jobs.iter().map(|id| params![*id]).collect()).await?;
+    let mut committed = BTreeSet::new();
+    for (id, row) in jobs.into_iter().zip(rows) {
+        if row.map_or(Ok(false), |mut row| row.take())? {
+            committed.insert(id);
+        }
+    }
+    Ok(committed)
+}
+
 pub(super) async fn delete(tx: &mut Tx, jobs: Vec<&Job>) -> Result<()> {
     let rows = jobs.iter().map(|job| params![job.id]).collect();
     tx.execute_each("DELETE FROM semel.jobs WHERE id = $1", rows).await.map(drop)

@@ -31,6 +31,8 @@ mod turn;
 mod wakeups;
 
 pub use attempts::{Attempt, Report, attempts, calls};
+#[cfg(feature = "postgres")]
+pub(crate) use jobs::mark_committed;
 pub use jobs::{Job, NewJob, Token, cancel, enqueue, enqueue_at, hasten, held_since, restart};
 pub use lanes::{change_lane, lane, lock_lane};
 pub use sweep::{Sweep, Swept};

@@ -6,7 +6,7 @@ use semel_core::queue::{Fate, Lane, Outcome};
 use semel_core::{Id, Timestamp};
 
 use super::turn::Visit;
-use super::{Again, Attempt, Ended, Ending, Job, Report, attempts, jobs};
+use super::{Again, Attempt, Ended, Ending, Job, LaneRequest, Report, attempts, jobs};
 use crate::params;
 use crate::sql::{Result, Tx};
 
@@ -31,15 +31,23 @@ pub(super) async fn settle(
 ) -> Result<(Vec<(Job, Attempt)>, Vec<Ended>)> {
     let now = tx.now();
     let lost = Report::error(Outcome::Lost, "The worker stopped before it could report.");
+    let failing = visits.iter().flat_map(|visit| {
+        let fails = |job: &&Job| {
+            report_of(visit.request, job, &lost, now)
+                .is_some_and(|report| report.outcome != Outcome::Succeeded)
+        };
+        visit.running.iter().filter(fails).map(|job| job.id)
+    });
+    let committed = jobs::committed(tx, failing.collect()).await?;
     let mut changes = Changes::default();
     let (mut behind_breaker, mut still_down) = (Vec::new(), Vec::new());
     for (index, visit) in visits.iter_mut().enumerate() {
         let (mut breaker_seen, mut held) = (visit.lane.breaker.is_some(), false);
         for job in std::mem::take(&mut visit.running) {
             let ours = visit.request.held.contains(&job.token);
-            let report =
-                visit.request.reports.get(&job.token).or((!ours && job.wake_at <= now).then_some(&lost));
-            if let Some(report) = report {
+            if let Some(report) = report_of(visit.request, &job, &lost, now) {
+                let done = Report { duration: report.duration, ..Report::new(Outcome::Succeeded) };
+                let report = if committed.contains(&job.id) { &done } else { report };
                 held |= changes.end_attempt(visit, job, report, now);
                 breaker_seen |= visit.lane.breaker.is_some();
             } else {
@@ -66,6 +74,17 @@ pub(super) async fn settle(
         changes.ended.extend(overdue.ended);
     }
     Ok((changes.attempts, changes.ended))
+}
+
+/// How a running job's attempt has ended, if it has.
+fn report_of<'r>(
+    request: &'r LaneRequest,
+    job: &Job,
+    lost: &'r Report,
+    now: Timestamp,
+) -> Option<&'r Report> {
+    let lapsed = !request.held.contains(&job.token) && job.wake_at <= now;
+    request.reports.get(&job.token).or(lapsed.then_some(lost))
 }
 
 impl Changes {

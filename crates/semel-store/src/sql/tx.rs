@@ -40,8 +40,17 @@ impl Tx {
         self.woken.clear();
         self.failed = None;
         let now = on_engine!(self, begin(access))?;
-        self.now = self.probe.as_ref().map_or(now, |probe| now + probe.skipped());
+        self.set_clock(now);
         Ok(())
+    }
+
+    pub(crate) fn set_clock(&mut self, now: Timestamp) {
+        self.now = self.probe.as_ref().map_or(now, |probe| now + probe.skipped());
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn into_connection(self) -> Connection {
+        self.connection
     }
 
     /// Returns the lanes that the transaction has woken.

@@ -7,6 +7,7 @@ mod lanes;
 mod ledger;
 mod opening;
 mod plans;
+mod postgres;
 mod pruning;
 mod queue;
 mod sqlite;

@@ -30,6 +30,8 @@ pub struct Builder {
     pub(super) errors: ErrorFormat,
     pub(super) limits: Limits,
     pub(super) scope: Scope,
+    #[cfg(feature = "postgres")]
+    pub(super) transactional: Option<crate::PgStore>,
 }
 
 impl Builder {
@@ -48,6 +50,8 @@ impl Builder {
             errors: ErrorFormat::default(),
             limits: Limits::default(),
             scope: Scope::Presumed,
+            #[cfg(feature = "postgres")]
+            transactional: None,
         }
     }
 

@@ -8,16 +8,21 @@
 //!
 //! A keyed request runs in a task of its own, so a caller that hangs up cancels nothing. Its body
 //! and its answer are buffered. Everything else streams through.
+//!
+//! On PostgreSQL, `IdempotencyLayer::transactional` commits the key with the handler's own writes,
+//! and so has no unknown outcome.
 
 mod builder;
 mod run;
 mod scope;
 mod service;
+#[cfg(feature = "postgres")]
+mod transactional;
 
 use std::sync::Arc;
 
 pub use builder::Builder;
-pub use run::unavailable;
+pub use run::{unavailable, unconfirmed};
 pub use service::Idempotency;
 
 use self::run::Door;
@@ -36,6 +41,22 @@ impl IdempotencyLayer {
     /// Starts from the default settings.
     pub fn builder(store: Store) -> Builder {
         Builder::new(store)
+    }
+
+    /// Starts a layer whose handlers extract a [`Tx`](crate::Tx): the transaction in which their
+    /// writes, the key and the answer commit together.
+    ///
+    /// | The handler's answer | Its writes | The key |
+    /// |---|---|---|
+    /// | 2xx, or a 3xx that is kept | Committed | Kept |
+    /// | A 4xx that is kept | Rolled back | Kept |
+    /// | 5xx, 307, 308, 401, 403, 408, 425, 429, a panic or a crash | Rolled back | Free |
+    ///
+    /// A request without a key has the same transaction, from when it is extracted. No key is ever
+    /// unknown, so `lease`, `on_unknown` and `unknown_statuses` have no use here.
+    #[cfg(feature = "postgres")]
+    pub fn transactional(store: crate::PgStore) -> Builder {
+        Builder { transactional: Some(store.clone()), ..Builder::new(store.into()) }
     }
 
     /// Waits until every keyed request has ended and been recorded. A process that exits before then

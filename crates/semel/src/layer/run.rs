@@ -42,7 +42,20 @@ pub(super) struct Door {
     settled: Box<[Notify]>,
 }
 
-type Reply<B, E> = Result<Response<Body<B>>, E>;
+pub(super) type Reply<B, E> = Result<Response<Body<B>>, E>;
+
+/// Whoever waits for a request's reply. Only the first reply is sent.
+pub(super) struct Waiting<B, E>(pub Option<oneshot::Sender<Reply<B, E>>>);
+
+impl<B, E> Waiting<B, E> {
+    pub(super) fn reply(&mut self, reply: Reply<B, E>) {
+        drop(self.0.take().map(|caller| caller.send(reply)));
+    }
+
+    fn has_left(&self) -> bool {
+        self.0.as_ref().is_none_or(oneshot::Sender::is_closed)
+    }
+}
 
 impl Door {
     pub(super) fn new(settings: Builder) -> Self {
@@ -69,52 +82,64 @@ impl Door {
         S: Service<Request<In>, Response = Response<Out>>,
         Out: http_body::Body<Data = Bytes>,
     {
-        let instead = match self.claim(&claim, || caller.is_closed()).await {
-            Ok(None) => {
-                return tokio::select! {
-                    biased;
-                    () = self.run(&claim, inner, request, caller) => {}
-                    never = self.keep_alive(&claim.lease) => match never {},
-                };
+        let mut caller = Waiting(Some(caller));
+        let ask = || async {
+            let claimed = self.settings.store.submit(claim.clone(), Urgency::New).await;
+            if let Err(Error::InDoubt(_)) = claimed {
+                let (door, lease) = (Arc::clone(&self), claim.lease.clone());
+                self.tasks.spawn(async move { door.abandon(lease).await });
             }
-            Ok(Some(mut answer)) => {
-                let trailers = std::mem::take(&mut answer.trailers);
-                answer.replayed().into_response().map(|body| Body::whole(body, trailers))
-            }
-            Err(problem) => self.refusal(&problem, &claim.request_id),
+            Ok((claimed?, ()))
         };
-        let _gone = caller.send(Ok(instead));
-    }
-
-    /// Wins the key, or gives the answer to replay.
-    async fn claim(
-        self: &Arc<Self>,
-        claim: &Claim,
-        caller_left: impl Fn() -> bool,
-    ) -> Result<Option<Answer>, Problem> {
-        let mut patience = Patience::lasting(self.settings.wait);
-        loop {
-            let settled = self.signal(&claim.lease).notified();
-            match self.settings.store.submit(claim.clone(), Urgency::New).await {
-                Ok(Claimed::Won) => return Ok(None),
-                Ok(Claimed::Refused(problem)) => return Err(problem),
-                Ok(Claimed::Replay(stored)) => match self.open(stored).await {
-                    Ok(None) => continue,
-                    answer => return answer.map_err(|fault| unavailable(&fault)),
-                },
-                Ok(Claimed::Busy) => {}
-                Err(error) => {
-                    if let Error::InDoubt(_) = error {
-                        let (door, lease) = (Arc::clone(self), claim.lease.clone());
-                        self.tasks.spawn(async move { door.abandon(lease).await });
-                    }
-                    return Err(unavailable(&error));
-                }
-            }
-            if !patience.pause_until(settled).await || caller_left() {
-                return Err(Ruling::still_running());
+        if self.win(&claim, &mut caller, ask).await.is_some() {
+            tokio::select! {
+                biased;
+                () = self.run(&claim, inner, request, caller) => {}
+                never = self.keep_alive(&claim.lease) => match never {},
             }
         }
+    }
+
+    /// Asks for the key until it is won, and gives what came with the winning claim. Otherwise the
+    /// caller gets a replay or a refusal.
+    pub(super) async fn win<T, B, E, F>(
+        &self,
+        claim: &Claim,
+        caller: &mut Waiting<B, E>,
+        ask: impl Fn() -> F,
+    ) -> Option<T>
+    where
+        F: Future<Output = Result<(Claimed, T), Error>>,
+    {
+        let mut patience = Patience::lasting(self.settings.wait);
+        let problem = loop {
+            let settled = self.signal(&claim.lease).notified();
+            // What came with a claim that lost is dropped here, before any waiting.
+            let claimed = match ask().await {
+                Ok((Claimed::Won, won)) => return Some(won),
+                Ok((claimed, _)) => claimed,
+                Err(error) => break unavailable(&error),
+            };
+            match claimed {
+                Claimed::Refused(problem) => break problem,
+                Claimed::Replay(stored) => match self.open(stored).await {
+                    Ok(None) => {}
+                    Ok(Some(mut answer)) => {
+                        let trailers = std::mem::take(&mut answer.trailers);
+                        caller.reply(Ok(answer
+                            .replayed()
+                            .into_response()
+                            .map(|body| Body::whole(body, trailers))));
+                        return None;
+                    }
+                    Err(fault) => break unavailable(&fault),
+                },
+                _ if patience.pause_until(settled).await && !caller.has_left() => {}
+                _ => break Ruling::still_running(),
+            }
+        };
+        caller.reply(Ok(self.refusal(&problem, &claim.request_id)));
+        None
     }
 
     async fn open(&self, stored: StoredAnswer) -> Result<Option<Answer>, Fault> {
@@ -129,27 +154,14 @@ impl Door {
         claim: &Claim,
         inner: S,
         request: Request<In>,
-        caller: oneshot::Sender<Reply<Out, S::Error>>,
+        mut caller: Waiting<Out, S::Error>,
     ) where
         S: Service<Request<In>, Response = Response<Out>>,
         Out: http_body::Body<Data = Bytes>,
     {
-        // Only the first reply is sent.
-        let mut caller = Some(caller);
-        let mut reply = |response| drop(caller.take().map(|caller| caller.send(response)));
         let failure = |code, message| Ok(self.refusal(&Problem::new(code, message), &claim.request_id));
-
-        let mut exchange = pin!(self.exchange(claim, inner, request));
-        let (settlement, response) = match timeout(self.settings.timeout, &mut exchange).await {
-            Ok(ended) => ended,
-            Err(_) => {
-                reply(failure(
-                    Code::UpstreamTimeout,
-                    "There is no answer yet. Retry with the same Idempotency-Key.",
-                ));
-                exchange.await
-            }
-        };
+        let (settlement, response) =
+            self.in_time(claim, &mut caller, self.exchange(claim, inner, request)).await;
         if let Settlement::Unknown(_, cause) = settlement {
             let id = Prefix::KEY.format(claim.lease.id());
             tracing::warn!(
@@ -164,7 +176,7 @@ impl Door {
         let mut recording = pin!(self.insist(|| settle.clone()));
         let recorded = timeout(RECORDING_WAIT, &mut recording).await;
         let acknowledges = matches!(settlement, Settlement::Completed(_) | Settlement::Closed(..));
-        reply(if acknowledges && !matches!(recorded, Ok(Some(_))) {
+        caller.reply(if acknowledges && !matches!(recorded, Ok(Some(_))) {
             failure(
                 Code::CommitInDoubt,
                 "The request ran, but its answer is not recorded yet. Retry with the same Idempotency-Key.",
@@ -178,8 +190,24 @@ impl Door {
         self.signal(&claim.lease).notify_waiters();
     }
 
+    /// Runs `exchange` to its end, and tells the caller if that is late.
+    pub(super) async fn in_time<T, B, E>(
+        &self,
+        claim: &Claim,
+        caller: &mut Waiting<B, E>,
+        exchange: impl Future<Output = T>,
+    ) -> T {
+        let mut exchange = pin!(exchange);
+        if let Ok(ended) = timeout(self.settings.timeout, &mut exchange).await {
+            return ended;
+        }
+        let message = "There is no answer yet. Retry with the same Idempotency-Key.";
+        caller.reply(Ok(self.refusal(&Problem::new(Code::UpstreamTimeout, message), &claim.request_id)));
+        exchange.await
+    }
+
     /// Calls the service, and says what that makes of the key and what the caller is to get.
-    async fn exchange<S, In, Out>(
+    pub(super) async fn exchange<S, In, Out>(
         &self,
         claim: &Claim,
         mut inner: S,
@@ -270,7 +298,7 @@ impl Door {
         }
     }
 
-    fn signal(&self, lease: &Lease) -> &Notify {
+    pub(super) fn signal(&self, lease: &Lease) -> &Notify {
         let [.., high, low] = lease.digest().0;
         &self.settled[usize::from(u16::from_be_bytes([high, low])) % SIGNALS]
     }
@@ -290,4 +318,19 @@ pub fn unavailable(error: &(dyn std::error::Error + 'static)) -> Problem {
         Code::IdempotencyUnavailable,
         "The store is unavailable, so this attempt was not run. Retry it.",
     )
+}
+
+/// The answer for a write whose key and effect share a transaction. Only one that has certainly not
+/// run may be called unavailable.
+pub fn unconfirmed(error: &Error) -> Problem {
+    match error {
+        Error::NotRun(_) => unavailable(error),
+        Error::InDoubt(_) => {
+            tracing::error!(error = chain(error), "a commit is in doubt");
+            Problem::new(
+                Code::CommitInDoubt,
+                "The request may have taken effect. Retry it with the same Idempotency-Key.",
+            )
+        }
+    }
 }

@@ -15,7 +15,7 @@ use tower::Service;
 use tracing::Instrument;
 
 use super::KeyOwner;
-use super::run::Door;
+use super::run::{Door, Reply};
 use crate::{Body, Code, Problem};
 
 /// A service whose keyed requests run at most once. See the [module](super).
@@ -45,6 +45,18 @@ where
         let key = match self.door.key_of(&request) {
             Ok(Some(key)) => key,
             Ok(None) => {
+                #[cfg(feature = "postgres")]
+                if let Some(store) = self.door.settings.transactional.clone() {
+                    let (inner, door) = (self.take_ready(), Arc::clone(&self.door));
+                    let request = request.map(Body::streaming);
+                    let request_id = headers::request_id(request.headers());
+                    return Box::pin(async move {
+                        let serve = |reply| {
+                            Arc::clone(&door).serve_unkeyed(store, request_id.clone(), inner, request, reply)
+                        };
+                        door.detach(&request_id, serve).await
+                    });
+                }
                 let response = self.inner.call(request.map(Body::streaming));
                 return Box::pin(async { Ok(response.await?.map(Body::streaming)) });
             }
@@ -53,26 +65,48 @@ where
                 return Box::pin(std::future::ready(Ok(refusal)));
             }
         };
-        // The clone has not been polled for readiness, so it is the one that stays.
-        let clone = self.inner.clone();
-        let (inner, door) = (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.door));
+        let (inner, door) = (self.take_ready(), Arc::clone(&self.door));
         Box::pin(async move {
             let (claim, request) = match door.prepare(key, request).await {
                 Ok(prepared) => prepared,
                 Err(refusal) => return Ok(refusal.map(Body::from)),
             };
-            let (reply, response) = oneshot::channel();
             let request_id = Arc::clone(&claim.request_id);
-            door.tasks.spawn(Arc::clone(&door).serve(claim, inner, request, reply).in_current_span());
-            response.await.unwrap_or_else(|_| {
-                Ok(door
-                    .refusal(&Problem::new(Code::InternalError, "The request's task was lost."), &request_id))
-            })
+            #[cfg(feature = "postgres")]
+            if let Some(store) = door.settings.transactional.clone() {
+                let serve = |reply| Arc::clone(&door).serve_keyed(store, claim, inner, request, reply);
+                return door.detach(&request_id, serve).await;
+            }
+            door.detach(&request_id, |reply| Arc::clone(&door).serve(claim, inner, request, reply)).await
         })
     }
 }
 
+impl<S: Clone> Idempotency<S> {
+    /// The clone has not been polled for readiness, so it is the one that stays.
+    fn take_ready(&mut self) -> S {
+        let clone = self.inner.clone();
+        std::mem::replace(&mut self.inner, clone)
+    }
+}
+
 impl Door {
+    /// Serves a request in a task of its own, so that a caller who hangs up cancels nothing.
+    async fn detach<B, E, F>(
+        &self,
+        request_id: &str,
+        serve: impl FnOnce(oneshot::Sender<Reply<B, E>>) -> F,
+    ) -> Reply<B, E>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (reply, response) = oneshot::channel();
+        self.tasks.spawn(serve(reply).in_current_span());
+        response.await.unwrap_or_else(|_| {
+            Ok(self.refusal(&Problem::new(Code::InternalError, "The request's task was lost."), request_id))
+        })
+    }
+
     fn key_of<B>(&self, request: &Request<B>) -> Result<Option<Key>, Problem> {
         let (paths, path) = (&self.settings.paths, request.uri().path());
         if !idempotency::applies_to(request.method()) || paths.excludes(path) {

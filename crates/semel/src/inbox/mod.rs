@@ -1,17 +1,29 @@
 //! Receiving webhooks: verify the raw bytes, commit id and job, and only then answer.
 
+mod event;
+mod source;
+mod worker;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::routing::{MethodRouter, post};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, Response, header};
+pub use event::Event;
+use http::{HeaderValue, Request, Response, header};
+use semel_core::Prefix;
 use semel_core::error::chain;
 use semel_core::headers::{self, IDEMPOTENCY_REPLAY};
-use semel_core::inbox::{Event, MergeRule, OrderRule, Refusal, State, Verifier, Version};
-use semel_core::{Prefix, Timestamp};
+use semel_core::inbox::EventStatus;
+pub use semel_core::inbox::Order;
+pub use semel_core::inbox::providers::{Encoding, Hmac, IdSource, Provider, ProviderName as Preset};
+use semel_core::page::PageRequest;
 use semel_store::Urgency;
-use semel_store::inbox::{Accept, Accepted, NewEvent};
+use semel_store::inbox::{self as stored, Accept, Accepted, EventFilter};
+pub use source::{InvalidSource, Source};
+pub use worker::{InboxWorker, load};
 
+use self::source::Received;
 use crate::buffer::{Buffers, Limits};
 use crate::patience::Patience;
 use crate::{Code, ErrorFormat, Problem, Store};
@@ -20,71 +32,6 @@ use crate::{Code, ErrorFormat, Problem, Store};
 const WAIT_FOR_TWIN: Duration = Duration::from_secs(2);
 /// Hashing and scanning a larger body would hold up other requests on the same thread.
 const LARGE_BODY: usize = 256 << 10;
-
-/// One sender of webhooks. Event ids are unique within it.
-#[derive(Clone, Debug)]
-pub struct Source {
-    name: Arc<str>,
-    verifier: Verifier,
-    order: Option<(OrderRule, MergeRule)>,
-}
-
-/// What an authentic request turned out to be.
-enum Received {
-    Event { event: Box<NewEvent>, empty_answer: bool },
-    Handshake(String),
-}
-
-impl Source {
-    /// A source whose events are ordered by `order`, or not at all.
-    pub fn new(name: &str, verifier: Verifier, order: Option<OrderRule>) -> Self {
-        let order = order.map(|order| {
-            let merge = order.merge_rule(&*verifier.provider);
-            (order, merge)
-        });
-        Self { name: name.into(), verifier, order }
-    }
-
-    /// Its name.
-    pub fn name(&self) -> &Arc<str> {
-        &self.name
-    }
-
-    /// Its scheme and secrets.
-    pub fn verifier(&self) -> &Verifier {
-        &self.verifier
-    }
-
-    /// How its events are combined into a state.
-    pub fn merge_rule(&self) -> Option<&MergeRule> {
-        self.order.as_ref().map(|(_, merge)| merge)
-    }
-
-    fn examine(&self, mut headers: HeaderMap, body: Bytes) -> Result<Received, Refusal> {
-        // First, so that nothing that the signature depends on can be taken away afterwards.
-        headers::remove_hop_by_hop(&mut headers);
-        for name in [header::HOST, header::CONTENT_LENGTH, header::EXPECT, header::ACCEPT_ENCODING] {
-            headers.remove(name);
-        }
-        let (event, provider) = (Event::new(&headers, &body), &*self.verifier.provider);
-        let valid_for = self.verifier.verify(&event, Timestamp::now())?;
-        if let Some(answer) = provider.handshake(&event) {
-            return Ok(Received::Handshake(answer));
-        }
-        let event_id = provider.event_id(&event);
-        let position = self.order.as_ref().and_then(|(order, _)| order.position(provider, &event));
-        let state = position.as_ref().zip(self.merge_rule()).and_then(|(position, merge)| {
-            let (json, version) = (event.json()?, Version::new(position.time, event_id.as_deref(), &body));
-            let text =
-                if json.as_ptr() == body.as_ptr() { body.clone() } else { Bytes::from(json.to_owned()) };
-            Some((State::of_event(version, json, merge), text))
-        });
-        let source = Arc::clone(&self.name);
-        let empty_answer = provider.wants_empty_answer(&event);
-        let event = Box::new(NewEvent { source, event_id, valid_for, headers, body, position, state });
-        Ok(Received::Event { event, empty_answer })
-    }
-}
 
 /// The door at which webhooks come in.
 #[derive(Clone, Debug)]
@@ -105,6 +52,28 @@ impl Inbox {
     /// An inbox with these limits.
     pub fn with_limits(store: Store, limits: Limits) -> Self {
         Self { store, buffers: Buffers::new(Limits { response: 0, ..limits }) }
+    }
+
+    /// A `POST` route that takes the webhooks of `source`.
+    pub fn route<S: Clone + Send + Sync + 'static>(&self, source: Source) -> MethodRouter<S> {
+        let (inbox, source) = (self.clone(), Arc::new(source));
+        post(async move |request: axum::extract::Request| {
+            inbox.receive(&source, request).await.map(axum::body::Body::from)
+        })
+    }
+
+    /// Gives the newest dead letters of `source`, up to 1,000, a fresh schedule. Returns how many.
+    pub async fn retry_dead(&self, source: &str) -> Result<usize, crate::Error> {
+        let (store, source) = (self.store.clone(), source.to_owned());
+        let dead = EventFilter { status: Some(EventStatus::Dead), ..EventFilter::default() };
+        let page = PageRequest { limit: 1000, ..PageRequest::default() };
+        let retried = self.store.write(Urgency::New, move |tx| {
+            Box::pin(async move {
+                let events = stored::list(tx, store.vault(), &source, &dead, page).await?;
+                stored::retry(tx, &source, &events.data).await
+            })
+        });
+        retried.await
     }
 
     /// Takes a webhook from `source`. The answer is 200 exactly when the event is on disk, now or
