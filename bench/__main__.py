@@ -57,7 +57,8 @@ def run(options: Options, rig: Rig) -> bool:
         for baseline, figures in baselines.items():
             figures.append(noted(baseline.name, baseline.measure(rig)))
         for case, engine in product(options.cases, options.engines):
-            cases[case, engine].append(noted(f"{case.name} on {engine}", case.measure(rig, engine)))
+            if engine in case.engines:
+                cases[case, engine].append(noted(f"{case.name} on {engine}", case.measure(rig, engine)))
         for trial, engine in product(options.trials, options.engines):
             trials[trial, engine].append(noted(f"{trial.name} on {engine}", trial.measure(rig, engine)))
         for backlog, engine in product(options.backlogs, options.engines):

@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from interop.harness.database import ENGINES
+
 from . import baselines, doors
 from .arrivals import Arrivals, miscount, wait_for_arrivals
 from .figure import Figure, peak_mib
@@ -35,6 +37,7 @@ class Case:
     repeats: int = 0
     # Another case to give a ratio to, on the same engine.
     beside: "Case | None" = None
+    engines: tuple[str, ...] = ENGINES
 
     def measure(self, rig: Rig, engine: str) -> Figure:
         upstream = Upstream()

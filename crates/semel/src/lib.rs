@@ -1,27 +1,9 @@
-//! Exactly-once acceptance at the edges of a service.
-//!
-//! - [`IdempotencyLayer`] makes a tower service safe to retry: requests with one `Idempotency-Key`
-//!   run once, and later ones get the first answer.
-//! - [`Inbox`] verifies webhooks and commits each one once, before it answers.
-//! - [`Worker`] does the work that was accepted, from a durable queue.
-//!
-//! All three keep their records in a [`Store`], on SQLite or PostgreSQL.
-//!
-//! ```
-//! use axum::{Router, routing::post};
-//! use semel::{IdempotencyLayer, Location, Options, Store};
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let folder = tempfile::tempdir()?;
-//! # let folder = folder.path().to_owned();
-//! let store = Store::open(&Location::Sqlite(folder), Options::default()).await?;
-//! let app: Router = Router::new()
-//!     .route("/charges", post(|| async { "charged" }))
-//!     .layer(IdempotencyLayer::builder(store).require_key("/charges").build());
-//! # Ok(())
-//! # }
-//! ```
+// The manual's examples and links need both engines.
+#![cfg_attr(all(feature = "sqlite", feature = "postgres"), doc = include_str!("manual.md"))]
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres")),
+    doc = "Exactly-once acceptance for Rust services. With the default features, this page is the manual."
+)]
 
 mod body;
 pub mod buffer;

@@ -6,6 +6,7 @@ mod api;
 mod email;
 mod gateway;
 mod inbox;
+mod library;
 mod serve;
 mod support;
 mod webhooks;
