@@ -6,12 +6,12 @@ from pathlib import Path
 
 from interop.harness.database import ENGINES
 
-from . import cases, library, mail, publishing
+from . import cases, command, library, mail, publishing
 from .backlogs import FEWEST_EVENTS, Backlog, backlogs
 from .cases import Case
 from .trials import Trial
 
-CASES = cases.CASES + publishing.CASES + mail.CASES + library.CASES
+CASES = cases.CASES + publishing.CASES + mail.CASES + library.CASES + command.CASES
 TRIALS = publishing.TRIALS + mail.TRIALS
 
 

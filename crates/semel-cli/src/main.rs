@@ -1,5 +1,6 @@
 //! The `semel` command.
 
+mod client;
 mod demo;
 mod log;
 mod serve;
@@ -15,7 +16,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Exactly-once acceptance at the edges of a service.
 #[derive(Parser)]
-#[command(name = "semel", version)]
+#[command(
+    name = "semel",
+    version,
+    after_help = "Exit codes:
+  0 done   1 other   2 usage or invalid input   3 not found   4 auth   5 conflict   6 retries used up"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -27,6 +33,8 @@ enum Command {
     Serve(serve::Arguments),
     /// Watch a lost answer replayed and a duplicate webhook absorbed, then try it yourself
     Demo,
+    #[command(flatten)]
+    Client(Box<client::Command>),
 }
 
 /// Prints to standard output. A server must not die because whoever read that has gone.
@@ -39,15 +47,18 @@ macro_rules! say {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    log::start();
+    match Cli::parse().command {
+        Command::Serve(arguments) => run_server(serve::run(arguments)),
+        Command::Demo => run_server(demo::run()),
+        Command::Client(command) => client::run(*command),
+    }
+}
 
+fn run_server(server: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+    log::start();
     let run = || {
         let runtime = tokio::runtime::Runtime::new()?;
-        let result = match command {
-            Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
-            Command::Demo => runtime.block_on(demo::run()),
-        };
+        let result = runtime.block_on(server);
         // What has not finished within `drain` is not waited for.
         runtime.shutdown_background();
         result

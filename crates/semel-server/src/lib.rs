@@ -16,6 +16,7 @@ pub mod net;
 mod schema;
 mod server;
 mod smtp;
+mod status;
 mod webhooks;
 
 pub use api::route_table;

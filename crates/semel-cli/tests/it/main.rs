@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failure should fail the test")]
 
 mod api;
+mod cli;
 mod email;
 mod gateway;
 mod inbox;

@@ -1,5 +1,7 @@
 //! `[[source]]`.
 
+mod test_event;
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -39,6 +39,7 @@ const TABLE: &[(Caller, &[(&str, &str)])] = &[
         ("GET /v1/staff/{spare_staff}", ""),
         ("PATCH /v1/staff/{spare_staff}", NAME),
         ("DELETE /v1/staff/{spare_staff}", ""),
+        ("GET /v1/status", ""),
         ("GET /v1/sources", ""),
         ("GET /v1/sources/{source}/state/{entity}", ""),
         ("GET /v1/sources/{source}/events", ""),

@@ -127,12 +127,13 @@ impl<'s> Tenant<'s> {
     }
 
     /// All that the read routes show, and the number of calls that have gone out. The list of
-    /// idempotency keys is left out, since it also grows by a rejection.
+    /// idempotency keys is left out, since it also grows by a rejection, and so is the status, which
+    /// counts the work of every workspace.
     pub async fn snapshot(&self) -> Vec<String> {
         self.site.settled().await;
         let mut shown = vec![format!("{} calls", self.site.receiver.runs())];
         for route in routes() {
-            if route.method == Method::GET && route.path != "/v1/idempotency-keys" {
+            if route.method == Method::GET && !["/v1/idempotency-keys", "/v1/status"].contains(&route.path) {
                 let answer = self.request(&self.keys(route.caller)[0], &route).send().await;
                 shown.push(format!("{} {:?}", route.path, answer.status));
                 shown.extend((answer.status == 200).then(|| answer.json().to_string()));
