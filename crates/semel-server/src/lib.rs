@@ -17,6 +17,7 @@ mod schema;
 mod server;
 mod smtp;
 mod status;
+mod stored_body;
 mod webhooks;
 
 pub use api::route_table;

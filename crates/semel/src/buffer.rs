@@ -126,7 +126,13 @@ impl Buffers {
                 match frame.into_data() {
                     Ok(data) if bytes.len() + data.len() > limit => return Err(Unread::TooLarge(limit)),
                     Ok(data) if !charge.try_add(data.len()) => return Err(Unread::NoRoom),
-                    Ok(data) => bytes.extend_from_slice(&data),
+                    Ok(data) => {
+                        // Growing by steps would leave copies behind. Pages that are never written cost nothing.
+                        if bytes.len() + data.len() > SMALL {
+                            bytes.reserve_exact((announced as usize).saturating_sub(bytes.len()));
+                        }
+                        bytes.extend_from_slice(&data);
+                    }
                     Err(frame) => trailers.extend(frame.into_trailers().unwrap_or_default()),
                 }
             }

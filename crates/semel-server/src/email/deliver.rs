@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use semel::Store;
 use semel::buffer::Buffers;
 use semel::worker::{Handler, Job, Report, Subjects};
-use semel_core::error::chain;
 use semel_core::queue::{LanePolicy, Outcome};
 use semel_core::{Id, Prefix};
+use semel_store::params;
 use semel_store::queue::{Attempt, Ended, Ending};
 use semel_store::sql::{Result, Tx};
-use semel_store::{Fault, params};
 
 use super::accept::LANE;
 use super::message::Message;
@@ -19,10 +17,8 @@ use super::progress::{Progress, Verdict};
 use super::relay::{Offer, Relay};
 use super::sql;
 use crate::app::App;
+use crate::stored_body::StoredBody;
 use crate::webhooks;
-
-/// A larger message is not read with the claim, so that a turn stays small.
-const INLINE_MIME: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Mailer {
@@ -36,8 +32,7 @@ pub(crate) struct Mailer {
 #[derive(Debug)]
 pub(crate) struct Letter {
     progress: Progress,
-    size: usize,
-    mime: Option<Vec<u8>>,
+    mime: StoredBody,
 }
 
 impl Mailer {
@@ -52,18 +47,6 @@ impl Mailer {
         };
         Ok(Relay::new(settings)?.map(mailer))
     }
-
-    async fn mime(&self, id: Id, letter: &mut Letter) -> Result<Bytes> {
-        if let Some(mime) = letter.mime.take() {
-            return Ok(mime.into());
-        }
-        let mut charge = self.buffers.charge();
-        charge.add(letter.size).await;
-        let row = self.store.read(move |tx| {
-            Box::pin(tx.one("SELECT mime FROM semel.message_bodies WHERE id = $1", params![id]))
-        });
-        Ok(charge.attach(row.await?.ok_or(Fault::Damaged("message"))?.take::<Vec<u8>>()?))
-    }
 }
 
 impl Handler for Mailer {
@@ -74,15 +57,11 @@ impl Handler for Mailer {
     }
 
     async fn attempt(&self, job: &Job, letter: Option<Letter>) -> Report {
-        let Some(mut letter) = letter else { return Report::new(Outcome::Skipped) };
-        let mime = match self.mime(job.id, &mut letter).await {
+        let Some(letter) = letter else { return Report::new(Outcome::Skipped) };
+        let query = "SELECT mime FROM semel.message_bodies WHERE id = $1";
+        let mime = match letter.mime.load(&self.store, &self.buffers, query, job.id).await {
             Ok(mime) => mime,
-            Err(fault) => {
-                return Report::error(
-                    Outcome::Failed,
-                    format!("could not read the message: {}", chain(&fault)),
-                );
-            }
+            Err(unsent) => return unsent,
         };
         let open: Vec<_> = letter
             .progress
@@ -125,10 +104,11 @@ impl Subjects for Messages {
         let release = |_, progress: &mut Progress| progress.release(now);
         let messages = advance(tx, jobs.iter().map(|job| job.id).collect(), release).await?;
         let sql = "SELECT length(mime), CASE WHEN length(mime) <= $2 THEN mime END FROM semel.message_bodies WHERE id = $1";
-        let bodies = tx.one_each(sql, jobs.iter().map(|job| params![job.id, INLINE_MIME]).collect()).await?;
+        let bodies =
+            tx.one_each(sql, jobs.iter().map(|job| params![job.id, StoredBody::INLINE]).collect()).await?;
         let letters = messages.into_iter().zip(bodies).map(|found| match found {
             (Some(Message { progress, .. }), Some(mut body)) => {
-                Ok(Some(Letter { progress, size: body.take()?, mime: body.take()? }))
+                Ok(Some(Letter { progress, mime: StoredBody::take(&mut body)? }))
             }
             _ => Ok(None),
         });

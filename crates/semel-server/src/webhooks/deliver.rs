@@ -3,16 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::StatusCode;
 use semel::buffer::Buffers;
 use semel::worker::{Handler, Job, Report, Subjects};
-use semel_core::error::chain;
 use semel_core::queue::{LanePolicy, Outcome};
 use semel_core::{Id, Prefix, Timestamp};
+use semel_store::params;
 use semel_store::queue::{Attempt, Ended, Ending};
 use semel_store::sql::{Result, Tx};
-use semel_store::{Fault, params};
 use serde_json::json;
 
 use super::deliveries::{self, Status};
@@ -20,9 +18,7 @@ use super::endpoint::{Endpoint, endpoint_of};
 use super::secrets::Secrets;
 use super::{Event, publish};
 use crate::app::App;
-
-/// A larger body is not read with the claim, so that a turn stays small.
-const INLINE_BODY: usize = 64 << 10;
+use crate::stored_body::{StoredBody, unreadable};
 
 #[derive(Debug)]
 pub(crate) struct Deliverer {
@@ -36,8 +32,7 @@ pub(crate) struct Deliverer {
 pub(crate) struct Parcel {
     endpoint: Arc<Endpoint>,
     event: Id,
-    size: usize,
-    body: Option<Vec<u8>>,
+    body: StoredBody,
     claimed_at: Timestamp,
 }
 
@@ -51,22 +46,16 @@ impl Deliverer {
         }
     }
 
-    async fn send(&self, parcel: Parcel) -> Result<Report> {
+    async fn send(&self, parcel: Parcel) -> std::result::Result<Report, Report> {
         let App { store, outbound, config, .. } = &*self.app;
         let (endpoint, event) = (parcel.endpoint, parcel.event);
         let secrets =
-            Secrets::unseal(store.vault(), endpoint.id, endpoint.sealed_secrets.clone(), parcel.claimed_at)?;
-        let body: Bytes = match parcel.body {
-            Some(body) => body.into(),
-            None => {
-                let mut charge = self.buffers.charge();
-                charge.add(parcel.size).await;
-                let row = store.read(move |tx| {
-                    Box::pin(tx.one("SELECT body FROM semel.events WHERE id = $1", params![event]))
-                });
-                charge.attach(row.await?.ok_or(Fault::Damaged("event"))?.take::<Vec<u8>>()?)
-            }
-        };
+            Secrets::unseal(store.vault(), endpoint.id, endpoint.sealed_secrets.clone(), parcel.claimed_at)
+                .map_err(|fault| unreadable(&fault))?;
+        let body = parcel
+            .body
+            .load(store, &self.buffers, "SELECT body FROM semel.events WHERE id = $1", event)
+            .await?;
         let mut report = outbound.send(&endpoint.url, &secrets, event, body, config.webhooks.timeout.0).await;
         let failing_too_long = endpoint
             .failing_since
@@ -89,10 +78,7 @@ impl Handler for Deliverer {
 
     async fn attempt(&self, _: &Job, parcel: Option<Parcel>) -> Report {
         let Some(parcel) = parcel else { return Report::new(Outcome::Skipped) };
-        let unread = |fault: Fault| {
-            Report::error(Outcome::Failed, format!("could not read the event: {}", chain(&fault)))
-        };
-        self.send(parcel).await.unwrap_or_else(unread)
+        self.send(parcel).await.unwrap_or_else(|unsent| unsent)
     }
 }
 
@@ -111,15 +97,15 @@ impl Subjects for Deliveries {
             endpoints.into_iter().map(|endpoint| (endpoint.id, Arc::new(endpoint))).collect();
         let sql = "SELECT id, length(body), CASE WHEN length(body) <= $2 THEN body END FROM semel.events
                    WHERE id = (SELECT event_id FROM semel.deliveries WHERE deliveries.id = $1)";
-        let events = tx.one_each(sql, jobs.iter().map(|job| params![job.id, INLINE_BODY]).collect()).await?;
+        let events =
+            tx.one_each(sql, jobs.iter().map(|job| params![job.id, StoredBody::INLINE]).collect()).await?;
         let parcels = jobs.iter().zip(events).map(|(job, event)| {
             let found = endpoint_of(&job.lane).and_then(|id| endpoints.get(&id).cloned()).zip(event);
             let Some((endpoint, mut row)) = found else { return Ok(None) };
             Ok(Some(Parcel {
                 endpoint,
                 event: row.take()?,
-                size: row.take()?,
-                body: row.take()?,
+                body: StoredBody::take(&mut row)?,
                 claimed_at: tx.now(),
             }))
         });

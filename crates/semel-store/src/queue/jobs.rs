@@ -90,10 +90,13 @@ pub async fn hasten(tx: &mut Tx, lane: &Arc<str>, jobs: &[Id]) -> Result<()> {
     Ok(())
 }
 
-/// Like [`hasten`], with a fresh schedule. Says which of `jobs` were waiting for a timer.
+/// Like [`hasten`], with a fresh schedule, also for those that are due already. Says which of `jobs`
+/// were waiting for a timer.
 pub async fn restart(tx: &mut Tx, lane: &Arc<str>, jobs: &[Id]) -> Result<Vec<bool>> {
     let sql = "UPDATE semel.jobs SET attempt = 0 WHERE id = $1 AND state = $2";
-    let waiting = tx.execute_each(sql, jobs.iter().map(|id| params![*id, "scheduled"]).collect()).await?;
+    let in_state = |state| jobs.iter().map(|id| params![*id, state]).collect();
+    tx.execute_each(sql, in_state("ready")).await?;
+    let waiting = tx.execute_each(sql, in_state("scheduled")).await?;
     hasten(tx, lane, jobs).await?;
     Ok(waiting)
 }

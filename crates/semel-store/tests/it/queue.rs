@@ -15,6 +15,7 @@ on_both_engines!(
     a_failing_job_follows_its_schedule_and_dies,
     retry_after_is_a_floor,
     a_restarted_job_has_a_fresh_schedule,
+    a_job_that_is_due_is_restarted_too,
     lost_leases_count_as_attempts,
     a_held_job_is_renewed,
     a_lapsed_claim_is_good_until_it_is_taken_over,
@@ -62,6 +63,21 @@ async fn a_restarted_job_has_a_fresh_schedule(engine: Engine) {
     assert_eq!(restarted.await, [true, false]);
     let again = hand.turn().await;
     assert_eq!((ranks(&again), again[0].attempt), (vec![1], 1));
+}
+
+async fn a_job_that_is_due_is_restarted_too(engine: Engine) {
+    let rig = Rig::new(engine).await;
+    let (ids, mut hand) = (rig.enqueue(None, [1]).await, rig.hand(policy(4)));
+    let jobs = hand.turn().await;
+    hand.end(&jobs, Failed).await;
+    let restarted = rig.write(|tx| {
+        Box::pin(async move {
+            queue::hasten(tx, &LANE.into(), &ids).await?;
+            queue::restart(tx, &LANE.into(), &ids).await
+        })
+    });
+    assert_eq!(restarted.await, [false]);
+    assert_eq!(hand.turn().await[0].attempt, 1);
 }
 
 async fn lost_leases_count_as_attempts(engine: Engine) {
