@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Response;
+use semel::Problem;
+use semel::layer::{unavailable, unconfirmed};
 use semel::patience::Patience;
-use semel::{Code, Problem};
-use semel_core::error::chain;
 use semel_core::idempotency::{self, Answer, Fingerprint, Key, Ruling, Settlement};
 use semel_store::ledger::{Claim, Claimed, Completion, Lease, Settle, Terms};
 use semel_store::sql::{self, Tx};
-use semel_store::{Error, Operation, Urgency, params};
+use semel_store::{Operation, Urgency, params};
 
 use super::effect::Work;
 use super::reply::render;
@@ -39,15 +39,13 @@ where
                 let key = claim
                     .as_ref()
                     .map(|claim| (claim.clone(), Completion::new(store, claim, &answer, resource_id)));
-                match submit(store, key).await.map_err(|error| failure(&error))? {
+                match submit(store, key).await.map_err(|error| unconfirmed(&error))? {
                     Claimed::Won => Some(answer),
                     Claimed::Busy => None,
                     Claimed::Refused(problem) => return Err(problem),
-                    Claimed::Replay(stored) => stored
-                        .open(store)
-                        .await
-                        .map_err(|fault| semel::layer::unavailable(&fault))?
-                        .map(Answer::replayed),
+                    Claimed::Replay(stored) => {
+                        stored.open(store).await.map_err(|fault| unavailable(&fault))?.map(Answer::replayed)
+                    }
                 }
             }
             // A rejection is kept like any answer. One that is not kept, such as a 403, does not
@@ -87,7 +85,7 @@ async fn transact(call: &Call, claim: Option<Claim>, work: Work) -> Result<Optio
         .app
         .store
         .write(Urgency::New, |tx| Box::pin(async move { claim_and_work(tx, &own, claim, work).await }));
-    written.await.map_err(|error| failure(&error))
+    written.await.map_err(|error| unconfirmed(&error))
 }
 
 async fn claim_and_work(
@@ -118,18 +116,4 @@ async fn claim_and_work(
         Settle::apply(tx, &[Settle::new(store, claim.lease, &settlement).with_resource(resource_id)]).await?;
     }
     Ok(Some(answer))
-}
-
-/// Only a write that has certainly not run may be called unavailable.
-fn failure(error: &Error) -> Problem {
-    match error {
-        Error::NotRun(_) => semel::layer::unavailable(error),
-        Error::InDoubt(_) => {
-            tracing::error!(error = chain(error), "a commit is in doubt");
-            Problem::new(
-                Code::CommitInDoubt,
-                "The request may have taken effect. Retry it with the same Idempotency-Key.",
-            )
-        }
-    }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
+use semel::inbox::InboxWorker;
 use semel_core::inbox::providers::{self, Encoding, Hmac, IdSource, Provider, ProviderName};
 use semel_core::inbox::{OrderRule, Pointer, SigningKey, Verifier};
 use semel_core::queue::{LanePolicy, Rate, Schedule};
@@ -16,11 +17,6 @@ use serde::{Deserialize, Deserializer};
 
 use super::file::Misfit;
 use super::values::{Count, HttpUrl, Interval, Many, Name, Parsed};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const DEFAULT_CONCURRENCY: u32 = 64;
-/// 5 s, 1 min, 5 min, 30 min, 2 h, 5 h, 10 h and 24 h.
-const DEFAULT_RETRY_SECONDS: [u64; 8] = [5, 60, 300, 1800, 7200, 18_000, 36_000, 86_400];
 
 /// A source's settings.
 #[derive(Clone, Debug, Deserialize)]
@@ -137,7 +133,7 @@ impl Source {
         let tolerance = self.tolerance.map_or(Verifier::DEFAULT_TOLERANCE, |tolerance| tolerance.0);
         let schedule = match &self.retry {
             Some(waits) => Schedule::new(waits.iter().map(|wait| wait.0)),
-            None => Schedule::new(DEFAULT_RETRY_SECONDS.map(Duration::from_secs)),
+            None => Schedule::new(InboxWorker::DEFAULT_RETRY_SECONDS.map(Duration::from_secs)),
         };
         Ok(ResolvedSource {
             receiver: Arc::new(semel::inbox::Source::new(
@@ -149,9 +145,9 @@ impl Source {
             forward_key: forward_key
                 .into_signing_key()
                 .map_err(|invalid| Misfit::new("forward_secret", invalid))?,
-            timeout: self.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
+            timeout: self.timeout.map_or(InboxWorker::DEFAULT_TIMEOUT, |timeout| timeout.0),
             policy: Arc::new(LanePolicy {
-                concurrency: self.concurrency.map_or(DEFAULT_CONCURRENCY, |count| count.0),
+                concurrency: self.concurrency.map_or(InboxWorker::DEFAULT_CONCURRENCY, |count| count.0),
                 rate: self.rate_limit.as_ref().map(|Parsed(rate)| *rate),
                 schedule,
             }),

@@ -4,17 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use http_body_util::Full;
 use semel::Store;
 use semel::buffer::{Buffers, Limits};
-use semel::patience::Patience;
 use semel::worker::{Handler, Job, Report};
-use semel_core::error::chain;
 use semel_core::headers::{IDEMPOTENCY_KEY, WEBHOOK_ID};
 use semel_core::queue::{LanePolicy, Outcome};
 use semel_core::{Prefix, Timestamp, Word};
-use semel_store::Fault;
 use semel_store::inbox::{Delivery, InboxJobs, lane_of};
 
 use crate::app::App;
@@ -45,21 +42,6 @@ impl Forwarder {
         let client = Client::new(ClientSettings { https, ..ClientSettings::default() })?;
         Ok(Self { store: app.store.clone(), client, lanes: lanes.collect() })
     }
-
-    /// A store that is briefly away is not the handler's fault, and should not cost it an attempt.
-    async fn load(
-        &self,
-        source: &ResolvedSource,
-        delivery: &mut Delivery,
-    ) -> Result<(HeaderMap, Bytes), Fault> {
-        let mut patience = Patience::lasting(source.timeout);
-        loop {
-            match delivery.payload(&self.store).await {
-                Err(Fault::TimedOut | Fault::Database(_)) if patience.pause().await => {}
-                loaded => return loaded,
-            }
-        }
-    }
 }
 
 impl Handler for Forwarder {
@@ -76,14 +58,9 @@ impl Handler for Forwarder {
         }
         let mut charge = buffers.charge();
         charge.add(delivery.size).await;
-        let (mut headers, body) = match self.load(source, &mut delivery).await {
+        let (mut headers, body) = match semel::inbox::load(&self.store, &mut delivery, source.timeout).await {
             Ok(payload) => payload,
-            Err(fault) => {
-                return Report::error(
-                    Outcome::Failed,
-                    format!("could not read the event: {}", chain(&fault)),
-                );
-            }
+            Err(unsent) => return unsent,
         };
 
         let id = Prefix::INBOX_EVENT.format(delivery.id);
